@@ -1,0 +1,3 @@
+from triton_obs.cli import main
+
+main()
