@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Literal
 
 from triton_obs.series.labels import Outcome
+from triton_obs.spec import globs
+from triton_obs.spec.digest import digest
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -60,6 +64,23 @@ class Entry:
     def is_glob(self) -> bool:
         return "*" in self.name or "?" in self.name
 
+    @property
+    def pattern(self) -> str:
+        """A regular expression for the name, to be matched in full by RE2 or by Python."""
+        return globs.pattern(self.name)
+
+    def matches(self, namespace: str | None, model: str) -> bool:
+        return self.namespace in (None, namespace) and self._regex.fullmatch(model) is not None
+
+    def precedence(self) -> tuple[bool, tuple[int, ...], bool, str, str, tuple[str, ...]]:
+        """Sorts the entry that wins first. The last three parts only make the order repeatable."""
+        vagueness = tuple(-count for count in globs.specificity(self.name)) if self.is_glob else ()
+        return self.is_glob, vagueness, not self.namespace, self.name, self.namespace or "", self.clusters
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self.pattern, re.DOTALL)
+
 
 @dataclass(frozen=True)
 class BurnTier:
@@ -97,3 +118,38 @@ class Spec:
     burn: BurnPolicy = BurnPolicy()
     links: Links = Links()
     platform_owner: str = "unowned"  # gets the alerts about telemetry itself
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for specs that mean the same, whatever their order, spelling and files."""
+        return digest(self)
+
+    @cached_property
+    def clusters(self) -> tuple[str, ...]:
+        return tuple(sorted({cluster for entry in self.entries for cluster in entry.clusters}))
+
+    def for_cluster(self, cluster: str) -> Spec:
+        # Without its list of clusters, so that an edit for another cluster leaves this digest alone.
+        entries = (entry for entry in self.entries if not entry.clusters or cluster in entry.clusters)
+        return replace(self, entries=tuple(replace(entry, clusters=()) for entry in entries))
+
+    def entry_for(self, namespace: str | None, model: str) -> Entry | None:
+        """The one entry that applies to a model, if any."""
+        candidates = [
+            position
+            for (head, tail), by_ends in self._index.items()
+            for scope in {namespace, None}
+            for position in by_ends.get((scope, model[:head], model[len(model) - tail :]), ())
+        ]
+        entries = (self.entries[position] for position in sorted(candidates))
+        return next((e for e in entries if e.name == model or e.matches(namespace, model)), None)
+
+    @cached_property
+    def _index(self) -> dict[tuple[int, int], dict[tuple[str | None, str, str], list[int]]]:
+        """Entries' positions, by the lengths of their names' literal ends, then by namespace and those ends."""
+        index: dict[tuple[int, int], dict[tuple[str | None, str, str], list[int]]] = {}
+        for position, entry in enumerate(self.entries):
+            start, end = globs.literal_ends(entry.name)
+            by_ends = index.setdefault((len(start), len(end)), {})
+            by_ends.setdefault((entry.namespace, start, end), []).append(position)
+        return index

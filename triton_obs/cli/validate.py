@@ -1,0 +1,49 @@
+"""`triton-obs validate`: check a spec."""
+
+import json
+from pathlib import Path
+
+import click
+
+from triton_obs.spec import Spec, load_all_clusters, load_spec
+from triton_obs.spec.units import format_duration
+
+
+def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from triton_obs.spec.keys import schema
+
+        click.echo(json.dumps(schema(), indent=2, sort_keys=True))
+        context.exit()
+
+
+@click.command("validate")
+@click.argument("path", metavar="SPEC", type=click.Path(path_type=Path, readable=False))
+@click.option("--cluster", metavar="NAME", help="Show this cluster's entries only.  [default: every cluster]")
+@click.option(
+    "--schema",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_schema,
+    help="Print the spec's JSON Schema, for editors, and exit.",
+)
+def command(path: Path, cluster: str | None) -> None:
+    """Check SPEC, a YAML file or a folder of them, and list every error."""
+    if cluster:
+        specs = {cluster: load_spec(path, cluster=cluster)}
+    else:
+        whole = load_all_clusters(path)
+        specs = {name: whole.for_cluster(name) for name in whole.clusters} or {"": whole}
+    for name, spec in specs.items():
+        click.echo(f"{path} is valid{f' for cluster {name}' if name else ''}: {_summary(spec)}")
+
+
+def _summary(spec: Spec) -> str:
+    entries = len(spec.entries)
+    objectives = sum(len(entry.objectives) for entry in spec.entries)
+    return (
+        f"{entries} {'entry' if entries == 1 else 'entries'}, "
+        f"{objectives} {'objective' if objectives == 1 else 'objectives'}, "
+        f"window {format_duration(spec.window)}, digest {spec.digest}"
+    )

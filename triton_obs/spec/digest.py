@@ -1,0 +1,25 @@
+"""A short hash of what a spec means, which rules and exporters compare."""
+
+import hashlib
+import json
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+
+from triton_obs.spec.units import format_decimal
+
+
+def digest(spec: object) -> str:
+    text = json.dumps(spec, default=_canonical, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _canonical(value: object) -> object:
+    if is_dataclass(value):
+        # Defaults are left out, so that a release which adds a key agrees with the one before it.
+        stated = ((field, getattr(value, field.name)) for field in fields(value))
+        return {field.name: item for field, item in stated if item != field.default}
+    if isinstance(value, Decimal):
+        return format_decimal(value)
+    if isinstance(value, frozenset):
+        return sorted(value)
+    raise TypeError(f"no canonical form for {type(value).__name__}")

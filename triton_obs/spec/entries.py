@@ -1,0 +1,110 @@
+"""Reads a document's `models`, with its `defaults` filled in."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, get_args
+
+from triton_obs.spec import keys
+from triton_obs.spec.model import Entry, Kind, Objective
+from triton_obs.spec.problems import Place, Report
+from triton_obs.spec.shapes import read_keys
+from triton_obs.spec.tree import Mapping, Sequence, is_blank, is_null
+from triton_obs.spec.units import format_percent, format_threshold
+
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+_SCOPE = ("namespace", "clusters")
+
+
+def read_entries(document: Mapping, report: Report) -> Iterator[tuple[Place, Entry]]:
+    """Each entry whose identity could be read, even if it has other errors."""
+    before = len(report)
+    written_defaults = document.get("defaults", {})
+    if is_null(written_defaults):
+        written_defaults = {}
+    defaults = read_keys(keys.DEFAULTS, written_defaults, document.place_of("defaults"), "defaults", report)
+    defaults_clean = len(report) == before
+    if defaults is None:
+        written_defaults, defaults = {}, {}
+
+    for place, written in _items(document):
+        before = len(report)
+        own = read_keys(keys.MODEL, written, place, "models", report)
+        if own is None:
+            continue
+        clean = defaults_clean and len(report) == before
+        stated = {key: value for key, value in defaults.items() if key not in written} | own
+        if "labels" in own:
+            stated["labels"] = defaults.get("labels", {}) | own["labels"]
+        entry = _entry(stated, written, report)
+        # After a misspelt or unreadable objective, "no objective" would only repeat that problem.
+        if clean and not entry.objectives:
+            report.error(
+                place, f"model {entry.name!r} has no objective. Add one, such as availability: 99.9%."
+            )
+        # With its scope unreadable, an entry would seem to clash with others that it does not.
+        if all(key in stated or _unset(key, written_defaults | written) for key in _SCOPE):
+            yield place, entry
+
+
+def _unset(key: str, written: dict[str, Any]) -> bool:
+    return key not in written or is_null(written[key])
+
+
+def _items(document: Mapping) -> list[tuple[Place, Any]]:
+    models = document.get("models")
+    if isinstance(models, Sequence):
+        file = document.place.file
+        return [(Place(file, line), item) for line, item in zip(models.lines, models, strict=True)]
+    if models is None or is_null(models) or is_blank(models):
+        return []
+    return [(document.place_of("models"), models)]
+
+
+def _entry(stated: dict[str, Any], written: Mapping, report: Report) -> Entry:
+    objectives: dict[str, Objective] = {}
+    for kind in _KINDS:
+        items = stated.pop(kind, [])
+        for index, item in enumerate(items if isinstance(items, list) else [items]):
+            objective = _objective(kind, item)
+            if objective.slo in objectives:
+                report.error(
+                    _place_of(written, kind, index),
+                    f"model {stated['name']!r} has two objectives labelled {objective.slo!r}. "
+                    "Remove one, or give it a `name` of its own.",
+                )
+            if objective.target < Decimal("0.5"):
+                report.warning(
+                    _place_of(written, kind, index),
+                    f"a target of {format_percent(objective.target)} lets most events be bad. "
+                    f"If that is the error budget, write {format_percent(objective.budget)}.",
+                )
+            if objective.total and objective.total == objective.bad:
+                report.error(
+                    _place_of(written, kind, index),
+                    "custom: `bad` is the same as `total`, so every event is bad. Narrow it with a matcher.",
+                )
+            objectives[objective.slo] = objective
+    if "labels" in stated:
+        stated["labels"] = tuple(sorted(pair for pair in stated["labels"].items() if pair[1] is not None))
+    ordered = sorted(objectives.values(), key=lambda o: (_KINDS.index(o.kind), o.under or 0, o.slo))
+    entry = Entry(objectives=tuple(ordered), **stated)
+    if entry.is_glob and any(objective.kind == "custom" for objective in ordered):
+        report.error(
+            written.place_of("custom"),
+            f"custom: its counters describe one model, and {entry.name!r} is a glob. Name the model exactly.",
+        )
+    return entry
+
+
+def _objective(kind: Kind, stated: dict[str, Any]) -> Objective:
+    slo = kind.replace("_", "-")
+    if "under" in stated:
+        slo += f"-{format_threshold(stated['under'])}"
+    return Objective(stated.get("name", slo), kind, **{key: stated[key] for key in stated.keys() - {"name"}})
+
+
+def _place_of(written: Mapping, key: str, index: int) -> Place:
+    items = written.get(key)
+    if isinstance(items, Sequence):
+        return Place(written.place.file, items.lines[index])
+    return written.place_of(key)

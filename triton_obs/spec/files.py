@@ -1,0 +1,98 @@
+"""Finds a spec's files and decodes them, however they were saved."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from triton_obs.spec.problems import Place, Report, refusal
+
+MAX_BYTES = 16 * 2**20
+MAX_FILES = 50_000
+SUFFIXES = (".yaml", ".yml")
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+def read_files(path: Path, report: Report) -> Iterator[tuple[str, str]]:
+    """The name and text of a file, or of every YAML file under a folder."""
+    room = MAX_BYTES
+    for file in _find(path, report):
+        try:
+            with file.open("rb") as stream:
+                data = stream.read(room + 1)
+        except OSError as error:
+            report.error(Place(str(file)), _unreadable(error))
+            continue
+        room -= len(data)
+        if room < 0:
+            raise refusal(
+                Place(str(file)),
+                f"the spec is over the limit of {MAX_BYTES >> 20} MiB. Is this the right path?",
+            )
+        text = _decode(data, str(file), report)
+        if text is not None:
+            yield str(file), text
+
+
+def _find(path: Path, report: Report) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where this answers False)
+        return [path]
+
+    def unlistable(error: OSError) -> None:
+        report.error(Place(error.filename), _unreadable(error))
+
+    files = []
+    seen = set()
+    met = 0
+    for folder, folders, names in os.walk(path, onerror=unlistable, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        met += len(folders) + len(names)
+        if met > MAX_FILES:
+            raise refusal(
+                Place(str(path)), f"holds over {MAX_FILES:,} files. Give the spec a folder of its own."
+            )
+        # Hidden names are editors' leftovers, or the `..data` behind a mounted ConfigMap's links.
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files += [Path(folder, name) for name in names if name[0] != "." and name.lower().endswith(SUFFIXES)]
+    if not files and not report.errors:
+        report.error(Place(str(path)), "holds no .yaml or .yml file. Name the spec's file or its folder.")
+    return sorted(files)
+
+
+def _unreadable(error: OSError) -> str:
+    return f"cannot be read: {error.strerror}. Check the path and its permissions."
+
+
+def _decode(data: bytes, file: str, report: Report) -> str | None:
+    encoding = _encoding(data)
+    try:
+        return data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        place = Place(file, data.count(b"\n", 0, error.start) + 1)
+    if encoding or b"\0" in data:
+        report.error(place, "this is not text, or it is damaged. Save the spec as UTF-8.")
+        return None
+    report.warning(place, "this is not UTF-8, and was read as Windows-1252. Save the spec as UTF-8.")
+    return data.decode("cp1252", errors="replace")
+
+
+def _encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # A spec starts with an ASCII character, so a zero byte there is UTF-16 without its mark.
+    if b"\0" in data[:2]:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return None

@@ -1,0 +1,104 @@
+"""From a path or text to a Spec."""
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+from triton_obs.spec.files import MAX_BYTES, read_files
+from triton_obs.spec.model import Entry, Spec
+from triton_obs.spec.problems import Place, Report, SpecError, refusal, suggestion
+
+Warn = Callable[[str], None]
+
+_DEFAULT = """
+apiVersion: triton-obs/v1
+models:
+  - {name: "*", page: false, availability: 99%, uptime: 99%}
+"""
+
+
+def _to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def load_spec(
+    path: str | Path, *, cluster: str | None = None, lenient: bool = False, warn: Warn = _to_stderr
+) -> Spec:
+    """The spec in a file or folder, as it applies to `cluster`. With `lenient`, unknown keys only warn."""
+    return _select(load_all_clusters(path, lenient=lenient, warn=warn), cluster, str(path), warn)
+
+
+def load_all_clusters(path: str | Path, *, lenient: bool = False, warn: Warn = _to_stderr) -> Spec:
+    """The spec with the entries of every cluster, checked for each. For checking, not for measuring."""
+    report = Report(lenient=lenient)
+    return _read(read_files(Path(path), report), str(path), report, warn)
+
+
+def parse_spec(
+    text: str,
+    *,
+    name: str = "<spec>",
+    cluster: str | None = None,
+    lenient: bool = False,
+    warn: Warn = _to_stderr,
+) -> Spec:
+    """As load_spec, from text. Messages call it `name`."""
+    if len(text) > MAX_BYTES:
+        raise refusal(Place(name), f"the spec is over the limit of {MAX_BYTES >> 20} MiB.")
+    return _select(_read([(name, text)], name, Report(lenient=lenient), warn), cluster, name, warn)
+
+
+@cache
+def default_spec() -> Spec:
+    """Measures every model and wakes nobody."""
+    return parse_spec(_DEFAULT, name="<default spec>")
+
+
+def _read(files: Iterable[tuple[str, str]], name: str, report: Report, warn: Warn) -> Spec:
+    # Imported here so that code which only uses a Spec pays for neither pydantic nor PyYAML.
+    from triton_obs.spec import keys
+    from triton_obs.spec.clashes import report_clashes
+    from triton_obs.spec.entries import read_entries
+    from triton_obs.spec.settings import Settings
+    from triton_obs.spec.shapes import read_keys
+    from triton_obs.spec.tree import Mapping, TreeReader
+
+    reader = TreeReader(report)
+    settings = Settings(report)
+    entries: list[tuple[Place, Entry]] = []
+    try:
+        for file, text in files:
+            for place, document in reader.documents(file, text):
+                stated = read_keys(keys.FILE, document, place, "the spec", report)
+                if isinstance(document, Mapping):
+                    settings.add(stated or {}, document)
+                    entries += read_entries(document, report)
+        report_clashes(entries, report)
+    except SpecError as refused:
+        report.errors += refused.problems
+    spec = settings.spec(tuple(sorted((entry for _, entry in entries), key=Entry.precedence)))
+    if not entries and not report.errors:
+        report.error(
+            Place(name),
+            "the spec has no models. List some under `models:`, each with a name and an objective.",
+        )
+    report.finish(warn)
+    return spec
+
+
+def _select(spec: Spec, cluster: str | None, name: str, warn: Warn) -> Spec:
+    if not spec.clusters:
+        return spec
+    if not cluster:
+        raise refusal(
+            Place(name),
+            f"the spec has entries for the clusters {', '.join(spec.clusters)}. Choose one with --cluster.",
+        )
+    selected = spec.for_cluster(cluster)
+    if cluster not in spec.clusters:
+        unknown = f"no entry lists the cluster {cluster!r}"
+        if not selected.entries:
+            raise refusal(Place(name), f"{unknown}. {suggestion(cluster, spec.clusters)}")
+        warn(f"{name}: warning: {unknown}, so only the entries without `clusters` apply.")
+    return selected

@@ -1,0 +1,169 @@
+"""The shapes that a key's value can take. Each both reads the value and describes it in the JSON Schema."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, ValidationError
+from pydantic_core import CoreSchema, ErrorDetails, core_schema
+
+from triton_obs.spec.problems import Place, Report, suggestion
+from triton_obs.spec.tree import Mapping, Sequence, is_blank, is_null
+
+JsonSchema = dict[str, Any]
+
+# At the top of a file, such keys are the author's own: a place to define anchors.
+EXTENSION = "x-"
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """One value, read from its text."""
+
+    read: Callable[[str], object]
+    schema: JsonSchema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(self._validate)
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
+        return dict(self.schema)
+
+    def _validate(self, value: object) -> object:
+        if not isinstance(value, str):
+            raise ValueError(f"is {describe(value)}. Write a single value.")
+        if is_blank(value):
+            raise ValueError("has no value. Write one, or remove the line.")
+        return self.read(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Data(Scalar):
+    """A value of any depth, read whole."""
+
+    def _validate(self, value: Any) -> object:
+        return self.read(value)
+
+
+class _Reshaping:
+    """Puts what was written into the form of the annotated type, before that type reads it."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.with_info_before_validator_function(
+            lambda value, info: self.reshape(value, source, info.context), handler(source)
+        )
+
+    def reshape(self, value: Any, source: Any, report: Report) -> object:
+        raise NotImplementedError
+
+
+class OneOrMany(_Reshaping):
+    """A list, or one item in place of a list of one."""
+
+    def reshape(self, value: Any, source: Any, report: Report) -> object:
+        return value if isinstance(value, list) else [value]
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
+        many = handler(schema)
+        return {"anyOf": [many["items"], many]}
+
+
+@dataclass(frozen=True)
+class Keys(_Reshaping):
+    """A mapping with the keys of the annotated TypedDict. A key set to null counts as not stated."""
+
+    example: str
+    short: str | None = None  # the key that a lone value stands for
+    extensions: bool = False
+
+    def reshape(self, value: Any, source: Any, report: Report) -> object:
+        if self.short and isinstance(value, str):
+            return {self.short: value}
+        if is_blank(value):
+            return {}
+        if not isinstance(value, dict):
+            raise ValueError(f"is {describe(value)}. Write keys and values, such as {self.example}.")
+        known = source.__annotations__
+        for key in value.keys() - known.keys():
+            if isinstance(value, Mapping) and not (self.extensions and key.startswith(EXTENSION)):
+                _unknown_key(value, key, known, report)
+        # A required key is never unset, so a model may be named `null`.
+        required = source.__required_keys__
+        return {key: item for key, item in value.items() if key in required or not is_null(item)}
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
+        reference = handler(schema)
+        mapping = handler.resolve_ref_schema(reference)
+        if "additionalProperties" not in mapping:  # a type is met once for each use
+            mapping["additionalProperties"] = False
+            for key, described in mapping["properties"].items():
+                described.pop("title", None)
+                if key not in mapping.get("required", ()):
+                    _allow_null(described)
+        if self.extensions:
+            mapping["patternProperties"] = {f"^{EXTENSION}": {}}
+        return {"anyOf": [mapping["properties"][self.short], reference]} if self.short else reference
+
+
+def _allow_null(described: JsonSchema) -> None:
+    shape = {key: described.pop(key) for key in list(described) if key != "description"}
+    described["anyOf"] = [*shape.get("anyOf", [shape]), {"type": "null"}]
+
+
+def _unknown_key(mapping: Mapping, key: str, known: Collection[str], report: Report) -> None:
+    place = mapping.place_of(key)
+    remedy = suggestion(key, known)
+    if key[:1].isdigit() and not mapping[key]:
+        remedy = "Inside { }, a comma ends the value. Write the number with a decimal point."
+    if report.lenient:
+        report.warning(place, f"unknown key {key!r} is ignored; a newer release may know it. {remedy}")
+    else:
+        report.error(place, f"unknown key {key!r}. {remedy}")
+
+
+def describe(value: object) -> str:
+    if isinstance(value, str):
+        return f"the text {value[:60]!r}" if value else "empty"
+    return "a list" if isinstance(value, list) else "a mapping"
+
+
+def read_keys(adapter: TypeAdapter[Any], value: object, place: Place, what: str, report: Report) -> Any:
+    """The keys of a mapping, read. Those with errors are reported and left out, so that checks can go on.
+
+    None if not even the required keys can be read.
+    """
+    try:
+        return adapter.validate_python(value, context=report)
+    except ValidationError as invalid:
+        errors = invalid.errors(include_url=False)
+    for error in errors:
+        report.error(*_explain(error, value, place, what))
+    if not isinstance(value, dict):
+        return None
+    failed = {error["loc"][0] for error in errors}
+    try:
+        return adapter.validate_python({key: value[key] for key in value.keys() - failed}, context=report)
+    except ValidationError:
+        return None
+
+
+def _explain(error: ErrorDetails, value: Any, place: Place, what: str) -> tuple[Place, str]:
+    # Steps that a short form added to the path are not in the file, and are passed over.
+    for step in error["loc"]:
+        if isinstance(value, Mapping) and isinstance(step, str) and step in value:
+            place, value, what = value.place_of(step), value[step], step
+        elif isinstance(value, Sequence) and isinstance(step, int):
+            place, value = Place(place.file, value.lines[step]), value[step]
+    if error["type"] == "missing":
+        key = error["loc"][-1]
+        return place, f"{what}: the key {key!r} is missing. Add it{_EXAMPLES.get(str(key), '')}."
+    return place, f"{what}: {error.get('ctx', {}).get('error', error['msg'])}"
+
+
+_EXAMPLES = {
+    "apiVersion": " as the first line: apiVersion: triton-obs/v1",
+    "target": ", as in target: 99%",
+    "under": ", as in under: 200ms",
+    "spend": ", as in spend: 2%",
+    "within": ", as in within: 1h",
+}
