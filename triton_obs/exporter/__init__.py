@@ -1,0 +1,1 @@
+"""The exporter: sources, then join, count, limit and serve."""

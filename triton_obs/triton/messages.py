@@ -1,0 +1,163 @@
+"""The parts of Triton's JSON answers that this project reads. Other fields are ignored."""
+
+from msgspec import Struct
+
+
+class ServerMetadata(Struct, frozen=True):
+    version: str
+
+
+class IndexRow(Struct, frozen=True):
+    """A model that was never loaded has only a name."""
+
+    name: str
+    version: str = ""
+    state: str = ""
+    reason: str = ""
+
+
+class TraceSettings(Struct, frozen=True):
+    trace_level: tuple[str, ...] = ()
+    trace_rate: int = 0
+    trace_count: int = -1
+    trace_mode: str = ""
+
+    @property
+    def enabled(self) -> bool:
+        return any(level != "OFF" for level in self.trace_level)
+
+    @property
+    def sends_every_request(self) -> bool:
+        return self.enabled and self.trace_rate == 1 and self.trace_mode != "triton"
+
+
+class Duration(Struct, frozen=True):
+    count: int = 0
+    ns: int = 0
+
+
+class InferenceStats(Struct, frozen=True):
+    success: Duration = Duration()
+    fail: Duration = Duration()
+    queue: Duration = Duration()
+    compute_input: Duration = Duration()
+    compute_infer: Duration = Duration()
+    compute_output: Duration = Duration()
+    cache_hit: Duration = Duration()
+    cache_miss: Duration = Duration()
+
+
+class BatchStats(Struct, frozen=True):
+    """Executions of one batch size, with their time counted once a batch."""
+
+    batch_size: int
+    compute_input: Duration = Duration()
+    compute_infer: Duration = Duration()
+    compute_output: Duration = Duration()
+
+
+class MemoryUsage(Struct, frozen=True):
+    type: str = ""  # CPU, CPU_PINNED or GPU
+    id: int = 0
+    byte_size: int = 0
+
+
+class ModelStats(Struct, frozen=True):
+    name: str
+    version: str
+    inference_count: int = 0
+    execution_count: int = 0
+    inference_stats: InferenceStats = InferenceStats()
+    batch_stats: tuple[BatchStats, ...] = ()
+    memory_usage: tuple[MemoryUsage, ...] = ()
+
+
+class Statistics(Struct, frozen=True):
+    model_stats: tuple[ModelStats, ...]
+
+
+class QueuePolicy(Struct, frozen=True):
+    max_queue_size: int = 0  # 0: unbounded
+    default_timeout_microseconds: int = 0
+
+
+class DynamicBatching(Struct, frozen=True):
+    max_queue_delay_microseconds: int = 0
+    priority_levels: int = 0
+    default_queue_policy: QueuePolicy = QueuePolicy()
+    priority_queue_policy: dict[str, QueuePolicy] = {}
+
+
+class InstanceGroup(Struct, frozen=True):
+    kind: str = ""  # KIND_CPU, KIND_GPU or KIND_MODEL
+    count: int = 1
+    gpus: tuple[int, ...] = ()
+
+
+class EnsembleStep(Struct, frozen=True):
+    model_name: str
+    model_version: int = -1  # -1: the latest
+
+
+class EnsembleScheduling(Struct, frozen=True):
+    step: tuple[EnsembleStep, ...] = ()
+
+
+class TransactionPolicy(Struct, frozen=True):
+    decoupled: bool = False
+
+
+class ResponseCache(Struct, frozen=True):
+    enable: bool = False
+
+
+class SequenceBatching(Struct, frozen=True):
+    """Only its presence matters."""
+
+
+class ModelConfig(Struct, frozen=True):
+    platform: str = ""
+    backend: str = ""
+    runtime: str = ""
+    max_batch_size: int = 0
+    instance_group: tuple[InstanceGroup, ...] = ()
+    dynamic_batching: DynamicBatching | None = None
+    sequence_batching: SequenceBatching | None = None
+    ensemble_scheduling: EnsembleScheduling | None = None
+    model_transaction_policy: TransactionPolicy = TransactionPolicy()
+    response_cache: ResponseCache = ResponseCache()
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.platform == "ensemble" or self.ensemble_scheduling is not None
+
+    @property
+    def streams(self) -> bool:
+        return self.model_transaction_policy.decoupled or self.backend == "vllm"
+
+    @property
+    def runs_python(self) -> bool:
+        return self.backend in ("python", "vllm") or self.runtime.endswith(".py")
+
+    @property
+    def queue_capacity(self) -> int | None:
+        """How many requests may wait, over all priority levels. None if any queue is unbounded."""
+        batching = self.dynamic_batching
+        if batching is None:
+            return None
+        sizes = [policy.max_queue_size for policy in batching.priority_queue_policy.values()]
+        by_default = max(batching.priority_levels, 1) - len(sizes)
+        if by_default > 0:
+            sizes.append(by_default * batching.default_queue_policy.max_queue_size)
+        return sum(sizes) if all(sizes) else None
+
+
+class Tensor(Struct, frozen=True):
+    name: str
+    datatype: str
+    shape: tuple[int, ...]
+
+
+class ModelMetadata(Struct, frozen=True):
+    platform: str = ""
+    inputs: tuple[Tensor, ...] = ()

@@ -1,0 +1,136 @@
+"""Triton's /metrics page, arranged by what reports each line."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from triton_obs.triton.text import TextParser
+
+SUCCESS = "nv_inference_request_success"
+FAILURE = "nv_inference_request_failure"
+INFERENCES = "nv_inference_count"
+EXECUTIONS = "nv_inference_exec_count"
+PENDING = "nv_inference_pending_request_count"
+LOAD_DURATION = "nv_model_load_duration_secs"
+REQUEST_DURATION = "nv_inference_request_duration_us"
+QUEUE_DURATION = "nv_inference_queue_duration_us"
+INPUT_DURATION = "nv_inference_compute_input_duration_us"
+INFER_DURATION = "nv_inference_compute_infer_duration_us"
+OUTPUT_DURATION = "nv_inference_compute_output_duration_us"
+CACHE_HITS = "nv_cache_num_hits_per_model"
+CACHE_MISSES = "nv_cache_num_misses_per_model"
+REQUEST_SUMMARY = "nv_inference_request_summary_us"
+QUEUE_SUMMARY = "nv_inference_queue_summary_us"
+INFER_SUMMARY = "nv_inference_compute_infer_summary_us"
+FIRST_RESPONSE = "nv_inference_first_response_histogram_ms"
+
+CPU_UTILIZATION = "nv_cpu_utilization"
+CPU_MEMORY_USED = "nv_cpu_memory_used_bytes"
+CPU_MEMORY_TOTAL = "nv_cpu_memory_total_bytes"
+PINNED_MEMORY_USED = "nv_pinned_memory_pool_used_bytes"
+PINNED_MEMORY_TOTAL = "nv_pinned_memory_pool_total_bytes"
+
+VLLM_PROMPT_TOKENS = "vllm:prompt_tokens_total"
+VLLM_GENERATION_TOKENS = "vllm:generation_tokens_total"
+VLLM_FIRST_TOKEN = "vllm:time_to_first_token_seconds"
+VLLM_TOKEN_GAP = "vllm:time_per_output_token_seconds"
+VLLM_REQUEST = "vllm:e2e_request_latency_seconds"
+TRTLLM_REQUESTS = "nv_trt_llm_request_metrics"
+TRTLLM_KV_CACHE = "nv_trt_llm_kv_cache_block_metrics"
+TRTLLM_INPUT_TOKENS = "nv_llm_input_token_len_sum"
+TRTLLM_OUTPUT_TOKENS = "nv_llm_output_token_len_sum"
+
+_COUNTERS = frozenset(
+    {SUCCESS, FAILURE, INFERENCES, EXECUTIONS, CACHE_HITS, CACHE_MISSES, f"{REQUEST_SUMMARY}_count"}
+    | {REQUEST_DURATION, QUEUE_DURATION, INPUT_DURATION, INFER_DURATION, OUTPUT_DURATION}
+    | {VLLM_PROMPT_TOKENS, VLLM_GENERATION_TOKENS, TRTLLM_INPUT_TOKENS, TRTLLM_OUTPUT_TOKENS}
+    | {
+        f"{histogram}_{part}"
+        for histogram in (FIRST_RESPONSE, VLLM_FIRST_TOKEN, VLLM_TOKEN_GAP, VLLM_REQUEST)
+        for part in ("bucket", "sum")
+    }
+)
+_GAUGES = frozenset(
+    {PENDING, LOAD_DURATION, REQUEST_SUMMARY, QUEUE_SUMMARY, INFER_SUMMARY, TRTLLM_REQUESTS, TRTLLM_KV_CACHE}
+)
+_RENAMED = {  # as TensorRT-LLM 0.6 spelled them
+    "nv_trt_llm_request_statistics": TRTLLM_REQUESTS,
+    "nv_trt_llm_kv_cache_block_statistics": TRTLLM_KV_CACHE,
+}
+# The labels that tell a family's lines apart within one reporter, the first that is present winning.
+_DETAILS = ("le", "quantile", "reason", "request_type", "kv_cache_block_type", "response_metric_type")
+_LARGEST = 2.0**64  # Triton counts in 64 bits
+
+VersionId = tuple[str, str]  # model, version
+Values = dict[str, dict[str, float]]  # by name, then by detail (a `le`, a `reason`; "" if there is none)
+
+
+class Reporter(NamedTuple):
+    """A set of labels under which Triton reports. A version has several if it spans GPUs."""
+
+    model: str
+    version: str
+    gpu_uuid: str
+    others: tuple[tuple[str, str], ...]  # `namespace`, and `metric_tags` with their leading underscore
+
+
+@dataclass(slots=True)
+class Report:
+    counters: Values = field(default_factory=dict)
+    gauges: Values = field(default_factory=dict)  # a quantile of an empty window is NaN
+
+
+@dataclass(frozen=True)
+class MetricsPage:
+    reports: dict[Reporter, Report]
+    server: Values  # lines that name no model, by name, then by `gpu_uuid` ("" if there is none)
+    bad_lines: int
+
+
+class MetricsReader:
+    """Reads successive pages of one Triton."""
+
+    def __init__(self) -> None:
+        self._parser = TextParser(_identify)
+
+    def read(self, body: bytes) -> MetricsPage:
+        scrape = self._parser.parse(body)
+        reports: dict[Reporter, Report] = {}
+        server: Values = {}
+        bad_lines = scrape.bad_lines
+        for name, samples in scrape.samples.items():
+            name = _RENAMED.get(name, name)
+            is_counter = name in _COUNTERS
+            if not is_counter and name not in _GAUGES:
+                if name.startswith("nv_") and not samples[0][0][0].model:
+                    server[name] = {reporter.gpu_uuid: value for (reporter, _), value in samples}
+                continue
+            for (reporter, detail), value in samples:
+                if not reporter.model or not (
+                    0 <= value < _LARGEST or (math.isnan(value) and not is_counter)
+                ):
+                    bad_lines += 1
+                    continue
+                report = reports.get(reporter)
+                if report is None:
+                    report = reports[reporter] = Report()
+                values = report.counters if is_counter else report.gauges
+                if name in values:
+                    values[name][detail] = value
+                else:
+                    values[name] = {detail: value}
+        return MetricsPage(reports, server, bad_lines)
+
+
+def total(values: Values, name: str) -> float:
+    details = values.get(name)
+    return sum(details.values()) if details else 0.0
+
+
+def _identify(labels: dict[str, str]) -> tuple[Reporter, str]:
+    for numeric in ("le", "quantile"):
+        if numeric in labels and not float(labels[numeric]) >= 0:
+            raise ValueError(labels[numeric])
+    details = [labels.pop(name) for name in _DETAILS if name in labels]
+    identity = labels.pop("model", ""), labels.pop("version", ""), labels.pop("gpu_uuid", "")
+    return Reporter(*identity, tuple(sorted(labels.items()))), details[0] if details else ""
