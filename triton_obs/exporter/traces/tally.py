@@ -1,0 +1,73 @@
+"""What the traces said about each model since the last drain."""
+
+from array import array
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+NANOSECONDS = 1_000_000_000
+
+# Upper edges in seconds. SLOs do not depend on them: `Timings.over` is exact for any threshold.
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0)
+_EDGES = [round(edge * NANOSECONDS) for edge in BUCKETS]
+_HEX_DIGITS = frozenset("0123456789abcdef")
+
+
+class Exemplar(NamedTuple):
+    trace_id: str
+    seconds: float
+    timestamp: float  # Unix seconds
+
+
+class Timings:
+    """Every duration is kept until the drain, so the receiver needs to know no thresholds."""
+
+    def __init__(self) -> None:
+        self._durations = array("Q")
+        self._latest: dict[int, tuple[str, int, int]] = {}
+
+    def observe(self, start: int, end: int, trace_id: str) -> None:
+        """Takes Unix nanoseconds. An event that is missing (0) or out of order times nothing."""
+        if 0 < start <= end:
+            duration = end - start
+            self._durations.append(duration)
+            self._latest[bisect_left(_EDGES, duration)] = (trace_id, duration, end)
+
+    @property
+    def count(self) -> int:
+        return len(self._durations)
+
+    @property
+    def sum(self) -> float:
+        return sum(self._durations) / NANOSECONDS
+
+    def over(self, seconds: float) -> int:
+        """How many took longer. Like a histogram's `le`, the threshold itself is in time."""
+        threshold = round(seconds * NANOSECONDS)
+        return sum(duration > threshold for duration in self._durations)
+
+    def buckets(self) -> list[int]:
+        """Counts for each of BUCKETS and then +Inf, not cumulative."""
+        counts = [0] * (len(_EDGES) + 1)
+        for duration in self._durations:
+            counts[bisect_left(_EDGES, duration)] += 1
+        return counts
+
+    def exemplars(self) -> dict[int, Exemplar]:
+        """The latest request of each bucket. Only a well-formed id is fit for the metrics page."""
+        return {
+            bucket: Exemplar(trace_id.lower(), duration / NANOSECONDS, end / NANOSECONDS)
+            for bucket, (trace_id, duration, end) in self._latest.items()
+            if len(trace_id) == 32 and _HEX_DIGITS.issuperset(trace_id.lower())
+        }
+
+
+@dataclass
+class ModelTraces:
+    accepted: int = 0  # entered the queue: Triton counts these too, as successes or failures
+    rejected: int = 0  # refused by a full queue: Triton counts these nowhere
+    unexecuted: int = 0  # accepted but never run: timed out or cancelled in the queue, or a cache hit
+    request: Timings = field(default_factory=Timings)
+    first_response: Timings = field(default_factory=Timings)
+    queue: Timings = field(default_factory=Timings)
+    compute: Timings = field(default_factory=Timings)

@@ -1,0 +1,46 @@
+"""What the trace receiver says about itself."""
+
+from triton_obs.series.labels import _Value
+from triton_obs.series.metric import Metric
+
+
+class BatchResult(_Value):
+    ACCEPTED = "accepted"
+    MALFORMED = "malformed"
+    TOO_LARGE = "too_large"
+    TOO_SLOW = "too_slow"
+    BUSY = "busy"
+
+
+class SpanFault(_Value):
+    DUPLICATE = "duplicate"  # a request that was counted already
+    INCOMPLETE = "incomplete"  # another span of its request never came
+    EVICTED = "evicted"  # its wait was cut short, because too many were waiting
+    OVER_LIMIT = "over_limit"  # not counted: too many models or requests in one interval
+
+
+class ForwardResult(_Value):
+    SENT = "sent"
+    FAILED = "failed"  # the collector refused it, or never answered
+    DROPPED = "dropped"  # the queue was full
+
+
+TRACE_BATCHES = Metric(
+    "triton_exporter_trace_batches_total", "counter", ("result",), "Batches of spans sent to the receiver."
+)
+TRACE_SPANS = Metric("triton_exporter_trace_spans_total", "counter", (), "Spans in the accepted batches.")
+TRACE_SPAN_FAULTS = Metric(
+    "triton_exporter_trace_span_faults_total",
+    "counter",
+    ("reason",),
+    "Spans that came twice, lacked the rest of their request, or met a bound.",
+)
+TRACE_PENDING_SPANS = Metric(
+    "triton_exporter_trace_pending_spans", "gauge", (), "Spans waiting for the rest of their request."
+)
+TRACE_FORWARDED_BATCHES = Metric(
+    "triton_exporter_trace_forwarded_batches_total",
+    "counter",
+    ("result",),
+    "Batches passed on to the user's collector, or lost on the way.",
+)
