@@ -1,0 +1,44 @@
+# Every target does its own set-up, and none needs root. `make test PYTHON=python3.13 VENV=build/3.13` tries another Python.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+INSTALLED_FOR_TESTS := $(VENV)/installed-dev
+
+.PHONY: help demo test quick lint format bundle
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile | expand -t 14
+
+demo: $(INSTALLED) ## A real Triton's failures become a real Prometheus page (ARGS=--keep-running)
+	@exec $(BIN)/triton-obs demo $(ARGS)
+
+# Tests mostly wait for real programs, so there are more workers than a small machine has cores.
+test: lint ## Lint, types and every test
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+quick: $(INSTALLED_FOR_TESTS) ## The tests that start no real program
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+lint: $(INSTALLED_FOR_TESTS) ## ruff and mypy
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: $(INSTALLED_FOR_TESTS) ## Reformat, and fix what ruff can
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bundle: $(INSTALLED) ## Refresh the default spec's committed output
+	$(BIN)/triton-obs generate slo.yaml -o .
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(INSTALLED_FOR_TESTS): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(INSTALLED)
