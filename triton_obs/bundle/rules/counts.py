@@ -1,0 +1,121 @@
+"""Rules that turn every kind of SLI into one series: what happened since the previous evaluation.
+
+`rate()` extrapolates, so summing it over time misjudges a burst by up to a third, depending on how scrapes
+and evaluations interleave. These rules note each counter's value and subtract the previous note, so every
+event falls in exactly one evaluation, whatever the interval, and a window is a plain `sum_over_time`.
+"""
+
+from triton_obs.bundle.promql import labels, query, select
+from triton_obs.bundle.rule_file import Record, RuleFile, entry_id, sharded
+from triton_obs.bundle.rules.terms import MODEL, PREVIOUS, SECONDS_SINCE_PREVIOUS, SLO, latest
+from triton_obs.series import exported, recorded
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY
+from triton_obs.series.recorded import Count
+from triton_obs.spec.model import Entry, Objective, Spec
+
+_COUNTER_KEY = (*SLO_KEY, "pod", "version")
+_OBSERVER_KEY = (*_COUNTER_KEY, "job", "instance")
+_EXPORTED = {Count.EVENTS: exported.SLO_EVENTS, Count.BAD: exported.SLO_BAD_EVENTS}
+
+
+def rules(has_uptime: bool) -> list[Record]:
+    notes = [
+        Record(
+            recorded.COUNTERS, f"max by {labels(_OBSERVER_KEY)} (last_over_time({counter}[1m]))", {"of": of}
+        )
+        for of, counter in _EXPORTED.items()
+    ]
+    increases = [
+        Record(
+            recorded.INCREASE,
+            _exported_increase(of) + (_uptime_increase(of) if has_uptime else ""),
+            {"of": of},
+        )
+        for of in _EXPORTED
+    ]
+    observed = f"{SECONDS_SINCE_PREVIOUS} * group by {SLO} ({select(recorded.INCREASE, of=Count.EVENTS)})"
+    return [
+        Record(recorded.CLOCK, "vector(time())"),
+        *notes,
+        *increases,
+        Record(recorded.INCREASE, observed, {"of": Count.SECONDS}),
+    ]
+
+
+def _exported_increase(of: Count) -> str:
+    return query(
+        """
+        sum by <<slo>> (
+          # The growth of each pod's counter since the previous evaluation. Of several observers of one
+          # pod the highest speaks for it, among those that were there both times.
+            max by <<counter_key>> (<<now>> and on <<observer_key>> <<before>>)
+          - max by <<counter_key>> (<<before>> and on <<observer_key>> <<now>>)
+          >= 0
+          # A new counter counts from its first sample, and one that restarted from zero.
+          or max by <<counter_key>> (
+            <<now>> - min_over_time(<<counter>>[5m]) * (resets(<<counter>>[2m]) == bool 0)
+          )
+        )
+        """,
+        slo=SLO,
+        counter_key=labels(_COUNTER_KEY),
+        observer_key=labels(_OBSERVER_KEY),
+        counter=_EXPORTED[of],
+        now=f"last_over_time({_EXPORTED[of]}[1m])",
+        before=f"last_over_time({select(recorded.COUNTERS, of=of)}{PREVIOUS})",
+    )
+
+
+def _uptime_increase(of: Count) -> str:
+    down = latest(recorded.MODEL_DOWN, by=MODEL_KEY)
+    return "\n" + query(
+        """
+        # The events of an uptime SLO are seconds.
+        or <<seconds>>
+          * group by <<slo>> (<<uptime_slos>>) * on <<model>> group_left () <<share>>
+        """,
+        seconds=SECONDS_SINCE_PREVIOUS,
+        slo=SLO,
+        model=MODEL,
+        uptime_slos=select(recorded.BUDGET, kind="uptime"),
+        share=down if of is Count.BAD else f"group by {MODEL} ({recorded.MODEL_DOWN})",
+    )
+
+
+def custom_files(spec: Spec) -> list[RuleFile]:
+    def rules_of(entry: Entry) -> list[Record]:
+        return [rule for o in entry.objectives if o.kind == "custom" for rule in _custom(entry, o)]
+
+    return sharded("15-custom", "The counts of custom SLOs.", spec.entries, rules_of, per_file=40)
+
+
+def _custom(entry: Entry, objective: Objective) -> list[Record]:
+    notes, increases = [], []
+    for of, counter in ((Count.EVENTS, objective.total), (Count.BAD, objective.bad)):
+        # The note keeps all of the user's labels, and so takes a label of its own to tell whose it is.
+        note = f"{entry_id(entry)}/{objective.slo}/{of}"
+        notes.append(Record(recorded.CUSTOM_COUNTERS, f"last_over_time({counter}[1m])", {"triton_slo": note}))
+        expr = query(
+            """
+            sum by (cluster) (max without (replica, prometheus_replica) (
+              # The growth of each counter since the previous evaluation,
+              <<now>> - <<before>> >= 0
+              # or all of it, if it restarted or is new on a target that has been reporting for a while.
+              or <<now>> and <<before>>
+              or <<now>> and on (cluster, job, instance) last_over_time(<<total>>[2m] offset 1m)
+                unless last_over_time(<<counter>>[1h] offset 5m)
+              # Of any other counter, the first sample is history.
+              or <<now>> - min_over_time(<<counter>>[5m])
+            ))
+            # Many programs create a counter at its first event.
+            or 0 * group by (cluster) (last_over_time(<<total>>[1m]))
+            """,
+            counter=counter,
+            total=objective.total,
+            now=f"max without (replica, prometheus_replica) (last_over_time({counter}[1m]))",
+            before="max without (replica, prometheus_replica, triton_slo) "
+            f"(last_over_time({select(recorded.CUSTOM_COUNTERS, triton_slo=note)}{PREVIOUS}))",
+        )
+        key = {"namespace": entry.namespace, "model": entry.name, "slo": objective.slo, "of": of}
+        increases.append(Record(recorded.INCREASE, expr, key))
+    return notes + increases

@@ -1,0 +1,161 @@
+"""Rules that state the spec, and work out which entry applies to each model that Prometheus has seen."""
+
+from triton_obs.bundle.promql import labels, query, select, string
+from triton_obs.bundle.rule_file import Record, RuleFile, entry_id, sharded
+from triton_obs.bundle.rules.terms import MODEL, SLO, latest, routing_labels
+from triton_obs.series import exported, recorded
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY
+from triton_obs.series.recorded import Count
+from triton_obs.spec.model import DAY, Entry, Spec
+from triton_obs.spec.units import format_decimal
+
+
+def declaration_files(spec: Spec) -> list[RuleFile]:
+    about = "The spec as series: one rule for each objective, whose value is its error budget."
+    return sharded("10-objectives", about, spec.entries, _declarations, per_file=300)
+
+
+def _declarations(entry: Entry) -> list[Record]:
+    # Custom objectives come last, since `budget` joins the others position by position.
+    objectives = sorted(entry.objectives, key=lambda objective: (objective.kind == "custom", objective.slo))
+    return [
+        Record(
+            recorded.DECLARED,
+            f"vector({format_decimal(objective.budget)})",
+            {
+                "entry": entry_id(entry),
+                "position": position,
+                "namespace": entry.namespace,
+                "model": None if entry.is_glob else entry.name,
+                "slo": objective.slo,
+                "kind": objective.kind,
+                "owner": entry.owner,
+                "page": "true" if entry.page else "false",
+                "scale_to_zero": "true" if entry.scale_to_zero else None,
+                **dict(entry.labels),
+            },
+        )
+        for position, objective in enumerate(objectives, 1)
+    ]
+
+
+def resolution(spec: Spec) -> list[Record]:
+    return [
+        Record(recorded.SPEC_INFO, "vector(1)", {"digest": spec.digest}),
+        _last_seen(spec),
+        _model_entry(spec),
+        _budget(spec),
+    ]
+
+
+def _last_seen(spec: Spec) -> Record:
+    expr = query(
+        """
+        time() * group by <<model>> (<<events>> or <<up>> == 1)
+        # A model that has left keeps its last value.
+        or max by <<model>> (last_over_time(<<self>>[1h])) > time() - <<window>>
+        """,
+        model=MODEL,
+        events=exported.SLO_EVENTS,
+        up=exported.MODEL_UP,
+        self=recorded.MODEL_LAST_SEEN,
+        window=spec.window,
+    )
+    return Record(recorded.MODEL_LAST_SEEN, expr)
+
+
+def _model_entry(spec: Spec) -> Record:
+    def seen(*matchers: str) -> str:
+        return latest(recorded.MODEL_LAST_SEEN, *matchers, by=MODEL_KEY)
+
+    def seen_today(*matchers: str) -> str:
+        return f"{seen(*matchers)} > time() - {DAY}"
+
+    def named(*matchers: str) -> str:
+        declared = select(recorded.DECLARED, 'model!=""', *matchers, position=1)
+        return f"group by (namespace, model, entry) ({declared})"
+
+    def glob(entry: Entry) -> str:
+        namespace = [f"namespace={string(entry.namespace)}"] if entry.namespace else []
+        models = seen_today(*namespace, f"model=~{string(entry.pattern)}")
+        # In a replacement, "$" names a group.
+        name = string(entry_id(entry).replace("$", "$$"))
+        return f'\nor on {MODEL} label_replace({models}, "entry", {name}, "", "")'
+
+    expr = query(
+        """
+        group by <<model_entry>> (
+          # The first branch that matches a model names its entry: an exact name in a namespace,
+          <<seen>> * on (namespace, model) group_left (entry) <<in_namespace>>
+          # then an exact name (a namespace that the model has left for others is forgotten after a day),
+          or on <<model>> (
+            <<seen_today>>
+            or <<seen>> unless on (model) <<seen_today>>
+          ) * on (model) group_left (entry) <<anywhere>>
+          # then the globs, from the most specific, which forget a model a day after it leaves.<<globs>>
+          # A named model that was never seen is expected all the same.
+          or on (entry) <<named>>
+        )
+        """,
+        model=MODEL,
+        model_entry=labels(MODEL_KEY, "entry"),
+        seen=seen(),
+        seen_today=seen_today(),
+        in_namespace=named('namespace!=""'),
+        anywhere=named('namespace=""'),
+        globs="".join(glob(entry) for entry in spec.entries if entry.is_glob),
+        named=named(),
+    )
+    return Record(recorded.MODEL_ENTRY, expr)
+
+
+def _budget(spec: Spec) -> Record:
+    """One series for each SLO of each model, with everything that the spec says about it."""
+    stated = ("kind", "page", "scale_to_zero", *routing_labels(spec))
+
+    def declared(unique: str, *matchers: str) -> str:
+        # After a restart with an edited spec the old series linger, and a join must see only one.
+        series = select(recorded.DECLARED, *matchers)
+        return f"({series} and topk by {unique} (1, timestamp({series})))"
+
+    positions = max(sum(o.kind != "custom" for o in entry.objectives) for entry in spec.entries)
+    branches = [
+        query(
+            """
+            <<models>> * on (entry) group_left <<stated>>
+              <<declared>>
+            """,
+            models=latest(recorded.MODEL_ENTRY, by=(*MODEL_KEY, "entry")),
+            stated=labels("slo", stated),
+            declared=declared("(entry)", 'kind!="custom"', f'position="{position}"'),
+        )
+        for position in range(1, positions + 1)
+    ]
+    if any(objective.kind == "custom" for entry in spec.entries for objective in entry.objectives):
+        branches.append(
+            query(
+                """
+                (
+                  # A custom SLO has the spec's namespace and model, in each cluster that has its counters.
+                  group by <<slo>> (<<counted>>) * on (namespace, model, slo) group_left <<stated>>
+                    <<declared>>
+                  or on (namespace, model, slo) <<declared>>
+                )
+                """,
+                slo=SLO,
+                counted=select(recorded.INCREASE, of=Count.EVENTS),
+                stated=labels(stated),
+                declared=declared("(entry, slo)", 'kind="custom"'),
+            )
+        )
+    expr = query(
+        """
+        max by <<by>> (
+          # PromQL cannot join many to many, so each entry's objectives are joined one at a time.
+          <<branches>>
+        )
+        """,
+        by=labels(SLO_KEY, stated),
+        branches=f"\nor on {SLO}\n".join(branches),
+    )
+    return Record(recorded.BUDGET, expr)

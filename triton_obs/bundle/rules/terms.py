@@ -1,0 +1,29 @@
+"""Terms that several rules share.
+
+Every read of a recorded series goes through `max by`, so that copies from replicated rulers count once.
+"""
+
+from collections.abc import Iterable
+
+from triton_obs.bundle.promql import labels, select
+from triton_obs.series import recorded
+from triton_obs.series.labels import MODEL_KEY, POD_KEY, SLO_KEY
+from triton_obs.spec.model import Spec
+
+MODEL = labels(MODEL_KEY)
+SLO = labels(SLO_KEY)
+POD = labels(POD_KEY)
+
+# How far back a rule looks for its own previous evaluation. Counts carry across any shorter gap.
+PREVIOUS = "[10m] offset 1s"
+
+SECONDS_SINCE_PREVIOUS = f"scalar(time() - max(last_over_time({recorded.CLOCK}{PREVIOUS})) or vector(60))"
+
+
+def latest(metric: object, *matchers: str, by: Iterable[str] = SLO_KEY, **equal: object) -> str:
+    return f"max by {labels(by)} ({select(metric, *matchers, **equal)})"
+
+
+def routing_labels(spec: Spec) -> tuple[str, ...]:
+    """The labels that say whose alert it is."""
+    return ("owner", *sorted({name for entry in spec.entries for name, _ in entry.labels}))

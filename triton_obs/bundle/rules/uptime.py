@@ -1,0 +1,87 @@
+"""Rules that decide whether a model is up, down, or unobserved.
+
+Blind is not down: time counts as down only on the word of a living exporter or of kube-state-metrics.
+"""
+
+from triton_obs.bundle.promql import labels, query, select
+from triton_obs.bundle.rule_file import Record
+from triton_obs.bundle.rules.terms import MODEL, POD, latest
+from triton_obs.series import exported, kubernetes, recorded
+from triton_obs.series.labels import MODEL_KEY, ModelState
+
+_REPLICA_KEY = (*MODEL_KEY, "pod")
+
+# In a rolling update the old pod's end can be scraped before the new pod's start. A 15 s poll and a
+# 30 s scrape on each side put the two reports at most this far apart.
+_HANDOVER = "[75s]"
+
+_TERMS = {
+    "model": MODEL,
+    "pod": POD,
+    "replica": labels(_REPLICA_KEY),
+    "handover": _HANDOVER,
+    "model_up": exported.MODEL_UP,
+    "server_up": exported.SERVER_UP,
+    "pod_ready": select(kubernetes.POD_READY, condition="true"),
+    "uptime_slos": select(recorded.BUDGET, kind="uptime"),
+}
+
+
+def rules() -> list[Record]:
+    return [_replicas(), _down()]
+
+
+def _replicas() -> Record:
+    expr = query(
+        """
+        (
+          # The pods that serve the model: 1 if kube-state-metrics knows the pod, else 0.
+          group by <<replica>> (<<model_up>> == 1) * on <<pod>> group_left () group by <<pod>> (<<pod_ready>>)
+          or 0 * group by <<replica>> (<<model_up>> == 1)
+          # A pod that served it is remembered while it is Ready, and while no other has taken over.
+          or <<remembered>> and on <<pod>> <<pod_ready>> == 1
+          or <<remembered>> unless on <<model>> <<model_up>> == 1
+        )
+        and on <<model>> <<uptime_slos>>
+        """,
+        remembered=f"max by {_TERMS['replica']} (last_over_time({recorded.REPLICAS}[10m]))",
+        **_TERMS,
+    )
+    return Record(recorded.REPLICAS, expr)
+
+
+def _down() -> Record:
+    expr = query(
+        """
+        (
+          # Up, if any replica is.
+          0 * group by <<model>> (<<model_up>> == 1 or max_over_time(<<model_up>><<handover>>) == 1)
+          or (
+            # Down on a witness's word: an exporter sees the model, or its Triton, not serving,
+            group by <<model>> (
+              last_over_time(<<model_up>><<handover>>) == 0
+              or <<replicas>> and on <<pod>> last_over_time(<<server_up>><<handover>>) == 0
+              # or kube-state-metrics, which knew its pods, is alive.
+              or <<replicas>> == 1 and on (cluster) last_over_time(<<pod_ready>><<handover>>)
+            ) unless on <<model>> <<scale_to_zero>>
+            # A model that scales to zero is down only while it fails to load or to answer its probe.
+            or group by <<model>> (<<unavailable>> == 1 or <<probe>> == 0)
+            or 0 * group by <<model>> (<<scale_to_zero>>)
+          )
+          # A replica that is Ready, and that no exporter reports on, may well be serving: no verdict.
+          unless on <<model>> (
+            <<replicas>> and on <<pod>> <<pod_ready>> == 1
+            unless on <<replica>> last_over_time(<<model_up>><<handover>>)
+            unless on <<pod>> <<server_up>> == 0
+          )
+        )
+        # Nothing counts before the model has served once.
+        and on <<model>> <<replicas>>
+        """,
+        replicas=latest(recorded.REPLICAS, by=_REPLICA_KEY),
+        scale_to_zero=select(recorded.BUDGET, kind="uptime", scale_to_zero="true"),
+        unavailable=select(exported.MODEL_STATE, state=ModelState.UNAVAILABLE),
+        probe=exported.PROBE_SUCCESS,
+        **_TERMS,
+    )
+    return Record(recorded.MODEL_DOWN, expr)

@@ -1,0 +1,119 @@
+"""Rules that hold a window's counts against the budget. None of them knows the kind of SLI."""
+
+from decimal import Decimal
+
+from triton_obs.bundle.promql import query
+from triton_obs.bundle.rule_file import Record
+from triton_obs.bundle.rules.terms import latest
+from triton_obs.bundle.rules.windows import direct_sum
+from triton_obs.series import recorded
+from triton_obs.series.labels import SLO_KEY
+from triton_obs.series.recorded import Count
+from triton_obs.spec.burn import NEAR_TOTAL_FAILURE, RECENT_WINDOW, Tier, tiers
+from triton_obs.spec.model import Spec
+from triton_obs.spec.units import format_decimal, format_duration
+
+# The `action` of the condition that keeps a page open.
+KEEP_PAGING = "keep-paging"
+
+_BUDGET = latest(recorded.BUDGET)
+
+
+def count(window: int, of: Count) -> str:
+    return latest(recorded.WINDOW, window=format_duration(window), of=of)
+
+
+def burn(window: int) -> str:
+    return latest(recorded.BURN_RATE, window=format_duration(window))
+
+
+def burn_rate(window: int) -> Record:
+    expr = query(
+        """
+        # Time without data counts as clean, at the traffic of the rest: a young model is judged like an old.
+        clamp_max(
+          <<bad>>
+          / clamp_min(<<events>>, 1)
+          * clamp_max(<<seconds>> / <<window>>, 1),
+          1
+        ) / <<budget>>
+        """,
+        bad=count(window, Count.BAD),
+        events=count(window, Count.EVENTS),
+        seconds=count(window, Count.SECONDS),
+        window=window,
+        budget=_BUDGET,
+    )
+    return Record(recorded.BURN_RATE, expr, {"window": format_duration(window)})
+
+
+def short_burn_rate(window: int) -> Record:
+    """For a window that only confirms a longer one, and so needs no counts of its own."""
+    expr = query(
+        """
+        clamp_max(
+          <<bad>>
+          / clamp_min(<<events>>, 1),
+          1
+        ) / <<budget>>
+        """,
+        bad=direct_sum(window, SLO_KEY, of=Count.BAD),
+        events=direct_sum(window, SLO_KEY, of=Count.EVENTS),
+        budget=_BUDGET,
+    )
+    return Record(recorded.BURN_RATE, expr, {"window": format_duration(window)})
+
+
+def burning(tier: Tier, min_bad_events: int) -> Record:
+    """Present, with the long window's burn rate, while the tier is tripped."""
+    expr = query(
+        """
+        # The threshold is lower for an objective so loose that even a total failure could not reach it.
+        <<long>> > <<threshold>>
+        and <<short>> > <<threshold>>
+        and <<bad>> >= <<min_bad_events>>
+        """,
+        long=burn(tier.long),
+        short=burn(tier.short),
+        threshold=_threshold(tier.factor),
+        bad=count(tier.long, Count.BAD),
+        min_bad_events=min_bad_events,
+    )
+    return Record(recorded.BURNING, expr, {"action": tier.action, "window": format_duration(tier.long)})
+
+
+def still_burning(spec: Spec) -> Record:
+    """Half the rate that opens a page keeps it open, so noise neither closes it nor outlasts recovery."""
+    factor = min(tier.factor for tier in tiers(spec) if tier.action == "page")
+    expr = f"{burn(RECENT_WINDOW)} > clamp_min({_threshold(factor)} / 2, 1)"
+    return Record(recorded.BURNING, expr, {"action": KEEP_PAGING, "window": format_duration(RECENT_WINDOW)})
+
+
+def budget(spec: Spec) -> list[Record]:
+    remaining = query(
+        """
+        # Over the data observed in the window. An idle model has spent nothing.
+        1 - <<bad>>
+          / clamp_min(<<events>>, 1)
+          / <<budget>>
+        """,
+        bad=count(spec.window, Count.BAD),
+        events=count(spec.window, Count.EVENTS),
+        budget=_BUDGET,
+    )
+    coverage = query(
+        """
+        clamp_max(<<seconds>> / <<window>>, 1) and <<budget>>
+        or 0 * <<budget>>
+        """,
+        seconds=count(spec.window, Count.SECONDS),
+        window=spec.window,
+        budget=_BUDGET,
+    )
+    return [Record(recorded.BUDGET_REMAINING, remaining), Record(recorded.COVERAGE, coverage)]
+
+
+def _threshold(factor: Decimal) -> str:
+    """`Tier.threshold` in PromQL."""
+    near, rest = format_decimal(NEAR_TOTAL_FAILURE), format_decimal(1 - NEAR_TOTAL_FAILURE)
+    return f"clamp_max({near} / {_BUDGET} + {rest}, {format_decimal(factor)})"

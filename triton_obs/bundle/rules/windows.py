@@ -1,0 +1,133 @@
+"""Rules that sum each evaluation's counts over a window.
+
+A long window is read from hourly rollups and is still exact at both ends. With H the start of the
+current clock hour, and the open hours being the previous and the current one:
+
+    (now - W, now]  =  whole hours (H - 1h - W, H - 1h]  +  open hours now  -  open hours W ago
+
+The whole hours were summed during the previous hour, so no group has to wait for another.
+"""
+
+from collections.abc import Iterable
+
+from triton_obs.bundle.promql import labels, query, select
+from triton_obs.bundle.rule_file import Record, RuleFile
+from triton_obs.series import recorded
+from triton_obs.series.labels import SLO_KEY
+from triton_obs.spec.model import HOUR, MINUTE
+from triton_obs.spec.units import format_duration
+
+COUNT_KEY = (*SLO_KEY, "of")
+_COUNT = labels(COUNT_KEY)
+
+# Prometheus 2 includes both ends of a range, and 3 only the later one. Ranges that must tile are moved
+# off the round times at which test tools and some rulers evaluate.
+_OFF_THE_EDGE = "offset 1ms"
+
+
+def direct_sum(window: int, by: Iterable[str] = COUNT_KEY, **equal: object) -> str:
+    # A second short, for the same reason: the evaluation of exactly a window ago is outside it.
+    span = format_duration(window - 1)
+    return f"max by {labels(by)} (sum_over_time({select(recorded.INCREASE, **equal)}[{span}]))"
+
+
+def direct_window(window: int) -> Record:
+    return Record(recorded.WINDOW, direct_sum(window), {"window": format_duration(window)})
+
+
+def hourly_file(windows: Iterable[int]) -> RuleFile:
+    last_hour = query(
+        """
+        # The last whole clock hour, whenever in this one the rule runs.
+        max by <<count>> (last_over_time(sum_over_time(<<increase>>[1h] <<off_the_edge>>)[1h:1h]))
+        """,
+        count=_COUNT,
+        increase=recorded.INCREASE,
+        off_the_edge=_OFF_THE_EDGE,
+    )
+
+    def whole_hours(window: int) -> Record:
+        earlier = query(
+            """
+            # The hours before it, each from the last rollup that was recorded for it.
+            max by <<count>> (sum_over_time(last_over_time(<<last_hour>>[1h] <<off_the_edge>>)[<<span>>:1h]))
+            """,
+            count=_COUNT,
+            last_hour=recorded.LAST_HOUR,
+            off_the_edge=_OFF_THE_EDGE,
+            span=format_duration(window - HOUR),
+        )
+        expr = _total(last=last_hour, earlier=earlier)
+        return Record(recorded.WHOLE_HOURS, expr, {"window": format_duration(window)})
+
+    rules = [Record(recorded.LAST_HOUR, last_hour), *map(whole_hours, windows)]
+    # One evaluation an hour is enough. The second is for a restart that misses the first.
+    return RuleFile("30-hours", "Hourly rollups, which make the long windows cheap.", rules, 30 * MINUTE)
+
+
+def open_hours() -> Record:
+    expr = query(
+        """
+        sum by <<count>> (
+          # The last two hours, minute by minute, labelled with the clock hour at which each one closes,
+          sum_over_time((
+            max by <<count>> (sum_over_time(<<increase>>[1m] <<off_the_edge>>))
+            * on () group_left (hour) count_values("hour", ceil(vector(time()) / 3600))
+          )[119m:1m])
+          # less those that the whole hours already hold.
+          unless on (hour) count_values("hour", floor(vector(time()) / 3600) - 1)
+        )
+        """,
+        count=_COUNT,
+        increase=recorded.INCREASE,
+        off_the_edge=_OFF_THE_EDGE,
+    )
+    return Record(recorded.OPEN_HOURS, expr)
+
+
+def long_window(window: int) -> Record:
+    name = format_duration(window)
+    # After an outage of the ruler an older sum is better than none, while it is young beside the window.
+    patience = min(max(window // 10 // HOUR, 1), 12) * HOUR
+    whole = query(
+        """
+        # The whole hours, as summed before this clock hour began.
+        max by <<count>> (last_over_time(last_over_time(<<whole>>[<<patience>>] <<off_the_edge>>)[1h:1h]))
+        """,
+        count=_COUNT,
+        whole=select(recorded.WHOLE_HOURS, window=name),
+        patience=format_duration(patience),
+        off_the_edge=_OFF_THE_EDGE,
+    )
+    total = _total(
+        whole=whole,
+        open=f"max by {_COUNT} ({recorded.OPEN_HOURS})",
+        expired=f"-max by {_COUNT} ({recorded.OPEN_HOURS} offset {name})",
+    )
+    return Record(recorded.WINDOW, f"clamp_min({total}, 0)", {"window": name})
+
+
+def _total(**terms: str) -> str:
+    """The sum of terms of which any may be missing, where `+` would drop the series."""
+    tagged = (
+        query(
+            """
+            label_replace(
+              <<term>>,
+              "term", "<<name>>", "", ""
+            )
+            """,
+            term=term,
+            name=name,
+        )
+        for name, term in terms.items()
+    )
+    return query(
+        """
+        sum by <<count>> (
+          <<terms>>
+        )
+        """,
+        count=_COUNT,
+        terms="\nor ".join(tagged),
+    )

@@ -1,0 +1,65 @@
+"""Burn-rate arithmetic: what a policy's budget shares mean for one objective.
+
+A burn rate of 1 spends exactly the whole budget over the SLO window.
+"""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from triton_obs.spec.model import HOUR, MINUTE, Action, Spec
+
+# Windows up to this long are summed from each evaluation's counts; longer ones from whole hours.
+LONGEST_DIRECT_WINDOW = 2 * HOUR
+
+# A page needs this window to be burning too. Seven minutes bridge on-and-off errors, and with a minute
+# of counting and the delays of polling and scraping still end the page within ten of recovery.
+RECENT_WINDOW = 7 * MINUTE
+
+# A loose objective cannot burn fast: at 90%, a total failure is a burn rate of 10, short of the usual 14.4.
+# So a tier also trips when errors are this far from the budget towards total failure. At 0.8 the usual
+# tiers are unchanged down to 95%, and a total failure trips the one-hour tier at 90% in 49 minutes.
+NEAR_TOTAL_FAILURE = Decimal("0.8")
+
+
+@dataclass(frozen=True)
+class Tier:
+    """Trips when the burn rate over both windows, in seconds, is above the threshold."""
+
+    action: Action
+    long: int
+    short: int
+    factor: Decimal
+
+    def threshold(self, budget: Decimal) -> Decimal:
+        return min(self.factor, NEAR_TOTAL_FAILURE / budget + 1 - NEAR_TOTAL_FAILURE)
+
+    def seconds_to_trip(self, budget: Decimal, error_ratio: Decimal) -> int | None:
+        """After a clean history at steady traffic, without the delays of scraping. None means never."""
+        share = self.threshold(budget) * budget / error_ratio
+        return round(self.long * share) if share < 1 else None
+
+
+def tiers(spec: Spec) -> tuple[Tier, ...]:
+    return tuple(
+        Tier(
+            action=tier.action,
+            long=tier.within,
+            short=_short_window(tier.within),
+            # Under 1, a tier would alert on a model that is on course to meet its objective.
+            factor=max(Decimal(1), round(tier.spend * spec.window / tier.within, 6)),
+        )
+        for tier in spec.burn.tiers
+    )
+
+
+def seconds_to_alert(spec: Spec, action: Action, budget: Decimal, error_ratio: Decimal) -> int | None:
+    """When the first tier of this action trips. None means never."""
+    times = (tier.seconds_to_trip(budget, error_ratio) for tier in tiers(spec) if tier.action == action)
+    return min((seconds for seconds in times if seconds is not None), default=None)
+
+
+def _short_window(long: int) -> int:
+    """A twelfth of the long one, as in the SRE Workbook, in the units that the rules can sum."""
+    short = long / 12
+    unit = HOUR if short > LONGEST_DIRECT_WINDOW else MINUTE
+    return max(5 * MINUTE, round(short / unit) * unit)
