@@ -20,6 +20,10 @@ _PACKAGES = f"lib/python{_PYTHON}/site-packages"
 _HOME = f"{_PACKAGES}/pytriton/tritonserver"
 
 
+class TritonCannotRun(ProgramUnavailable):
+    """The wheel is not for this kind of machine, so trying again will not help."""
+
+
 @dataclass(frozen=True)
 class TritonProgram:
     command: list[str]
@@ -30,7 +34,7 @@ def find_triton() -> TritonProgram:
     if found := shutil.which("tritonserver"):
         return TritonProgram([found])
     if obstacle := _obstacle():
-        raise ProgramUnavailable(f"No tritonserver is on PATH, and NVIDIA's Triton wheel {obstacle}.")
+        raise TritonCannotRun(f"No tritonserver is on PATH, and NVIDIA's Triton wheel {obstacle}.")
     # A virtual environment links to the interpreter that made it, so each interpreter has its own.
     interpreter = hashlib.sha256(os.fsencode(sys.base_prefix)).hexdigest()[:8]
     venv = cached(f"pytriton-{_WHEEL_VERSION}-python{_PYTHON}-{interpreter}", _install)

@@ -1,0 +1,149 @@
+"""The whole path, as users get it: installed outside the checkout, from a wheel and from a git URL.
+
+The rules run at their real pace, so the two demos take minutes. They run side by side.
+"""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.demo.leftovers import marked_env, marked_processes, wait_until_none_left
+from triton_obs.demo.client import Client
+from triton_obs.demo.models import CLASSIFIER
+from triton_obs.demo.process import Process, wait_for
+from triton_obs.demo.programs import find_program
+from triton_obs.demo.prometheus import rule_files
+from triton_obs.demo.server import local_request
+from triton_obs.demo.triton import Triton
+from triton_obs.demo.triton_wheel import find_triton
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+CHECKOUT = Path(__file__).parents[2]
+SOURCES = ("wheel", "git")
+
+
+def run(*command, cwd=None):
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    """The `triton-obs` of each kind of install, made from the files as they now are."""
+    folder = tmp_path_factory.mktemp("installs")
+    repository = folder / "repository.git"
+    run("git", "init", "--bare", repository)
+    git = ("git", f"--git-dir={repository}", f"--work-tree={CHECKOUT}", "-c", "commit.gpgsign=false")
+    run(*git, "add", "--all", cwd=CHECKOUT)
+    run(*git, "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=snapshot")
+    pip = (sys.executable, "-m", "pip")
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
+    [wheel] = folder.glob("*.whl")
+    for source, requirement in zip(SOURCES, (wheel, f"git+{repository.as_uri()}"), strict=True):
+        run(sys.executable, "-m", "venv", "--without-pip", folder / source)
+        run(*pip, "--python", folder / source / "bin/python", "install", "--no-compile", requirement)
+    return {source: folder / source / "bin/triton-obs" for source in SOURCES}
+
+
+@dataclass
+class Demo:
+    process: Process
+    bundle: Path
+    scratch: Path
+
+
+@pytest.fixture(scope="module")
+def demos(commands, tmp_path_factory):
+    find_triton(), find_program("prometheus")
+    started = {}
+    with contextlib.ExitStack() as running:
+        for source, flags in {"wheel": [], "git": ["--keep-running"]}.items():
+            folder = tmp_path_factory.mktemp(source)
+            # A job started in the background inherits an ignored SIGINT, unlike one at a terminal.
+            command = ["env", "--default-signal=INT", f"--chdir={folder}", commands[source], "demo", *flags]
+            process = Process(command, folder / "log", marked_env(folder / "scratch"))
+            running.callback(process.stop)
+            started[source] = Demo(process, folder / "out/demo", folder / "scratch")
+        yield started
+
+
+def compared_counts(output):
+    """From the last table: (model, version) to (sent, counted, failed, counted bad)."""
+    rows = re.findall(r"^ +(\w+) +(\d+)((?: +[\d,]+){4}) *$", output, re.MULTILINE)
+    return {
+        (model, version): tuple(map(int, counts.replace(",", "").split())) for model, version, counts in rows
+    }
+
+
+@pytest.mark.usefixtures("demos")  # their minutes pass meanwhile
+@pytest.mark.parametrize("source", SOURCES)
+def test_generate_writes_the_committed_bundle(commands, source, tmp_path):
+    run(commands[source], "generate", CHECKOUT / "slo.yaml", "-o", "bundle", cwd=tmp_path)
+    written = rule_files(tmp_path / "bundle")
+    assert written
+    assert [file.read_text() for file in written] == [file.read_text() for file in rule_files(CHECKOUT)]
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_export_reads_a_real_triton(commands, source, tmp_path):
+    with Triton([CLASSIFIER]) as triton:
+        Client(triton.url).send(CLASSIFIER, 3)
+        flags = [f"--triton={triton.url}", f"--triton-metrics={triton.metrics_url}", "--once"]
+        page = run(commands[source], "export", *flags, cwd=tmp_path)
+    assert re.search(r"^triton_server_up\{.*\} 1(\.0)?$", page, re.MULTILINE)
+    assert re.search(r'^triton_slo_events_total\{.*model="classifier"', page, re.MULTILINE)
+
+
+def test_the_demo_pages_counts_as_the_client_does_and_ends_by_itself(demos):
+    demo = demos["wheel"]
+    status = demo.process.wait(600)
+    output = demo.process.output()
+    assert status == 0, output
+    assert "PAGE: TritonSLOFastBurn" in output
+    assert "\x1b" not in output
+
+    counts = compared_counts(output)
+    assert set(counts) == {("chat", "1"), ("classifier", "1"), ("classifier", "2"), ("pipeline", "1")}
+    for sent, counted, failed, counted_bad in counts.values():
+        assert (counted, counted_bad) == (sent, failed)
+        assert sent > failed
+    assert {model for (model, _), (_, _, failed, _) in counts.items() if failed} == {"classifier", "pipeline"}
+    wait_until_none_left(demo.scratch)
+    assert not list(demo.scratch.iterdir())
+
+
+def test_a_demo_kept_running_holds_the_page_on_the_generated_rules_until_ctrl_c(demos):
+    demo = demos["git"]
+
+    def address():
+        demo.process.check_running()
+        return re.search(r"Explore at (\S+)/alerts", demo.process.output())
+
+    url = wait_for(address, "the demo's last step", timeout=600, interval=1)[1]
+    query = {"query": 'last_over_time(ALERTS{severity="critical", alertstate="firing"}[15m])'}
+    pages = local_request("GET", f"{url}/api/v1/query", params=query).json()["data"]["result"]
+    assert [
+        tuple(page["metric"][name] for name in ("alertname", "model", "slo", "owner")) for page in pages
+    ] == [("TritonSLOFastBurn", "classifier", "availability", "search")]
+    loaded = local_request("GET", f"{url}/api/v1/rules").json()["data"]["groups"]
+    generated = [
+        group for file in rule_files(demo.bundle) for group in yaml.safe_load(file.read_text())["groups"]
+    ]
+    assert {group["name"] for group in loaded} == {group["name"] for group in generated}
+    assert min(group["interval"] for group in loaded) >= 30
+
+    assert {"tritonserver", "prometheus"} <= set(marked_processes(demo.scratch))
+    os.killpg(demo.process.pid, signal.SIGINT)
+    assert demo.process.wait(60) == 130
+    assert "Traceback" not in demo.process.output()
+    wait_until_none_left(demo.scratch)

@@ -1,0 +1,78 @@
+"""`triton-obs demo`."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import FrameType
+
+import click
+
+from triton_obs.demo.cache import ProgramUnavailable
+from triton_obs.demo.exporter import TRITON_OBS
+from triton_obs.demo.programs import find_program
+from triton_obs.demo.screen import Screen
+from triton_obs.demo.stack import running_stack
+from triton_obs.demo.tour import SPEC_FILE, Tour
+from triton_obs.demo.triton_wheel import TritonCannotRun, find_triton
+from triton_obs.spec.load import load_spec
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@click.command("demo")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="out/demo",
+    show_default=True,
+    help="Folder for the generated bundle.",
+)
+@click.option("--keep-running", is_flag=True, help="After the page, heal the models and run until Ctrl-C.")
+def command(output: Path, keep_running: bool) -> None:
+    """Watch a real Triton's failures become a real Prometheus page.
+
+    Runs on this machine's CPU and loopback, and ends by itself within five minutes. Programs that are not on
+    PATH are fetched once into $TRITON_OBS_CACHE (default ~/.cache/triton-obs).
+    """
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, _stop)
+    try:
+        find_triton()
+        find_program("prometheus")
+        promtool = find_program("promtool")
+    except ProgramUnavailable as error:
+        _generate(output, Screen())
+        if not isinstance(error, TritonCannotRun):
+            raise
+        click.echo(f"{error}\nThe live part of the demo is left out. The bundle is in {output}.", err=True)
+        return
+
+    screen = Screen()
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(promtool.parent)])  # for `generate`
+    _generate(output, screen)
+    screen.say("Starting Triton, the exporter and Prometheus.")
+    with running_stack(SPEC_FILE, output) as stack:
+        tour = Tour(load_spec(SPEC_FILE), stack, screen)
+        tour.run()
+        if keep_running:
+            tour.keep_running()
+    screen.say(f"All stopped. The bundle is in {output}. To explore it live, add --keep-running.", "")
+
+
+def _generate(output: Path, screen: Screen) -> None:
+    screen.say(f"Generating the bundle into {output} from this spec:")
+    screen.show(SPEC_FILE.read_text(encoding="utf-8").strip())
+    command = [*TRITON_OBS, "generate", str(SPEC_FILE), f"--output={output}"]
+    if status := subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
+        sys.exit(status)
+
+
+def _stop(number: int, _frame: FrameType | None) -> None:
+    """Unwind, which stops every program. A second Ctrl-C must not cut that short."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)

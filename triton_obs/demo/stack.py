@@ -1,0 +1,32 @@
+"""Triton, the exporter and Prometheus, wired together on a generated bundle."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_obs.demo.exporter import Exporter
+from triton_obs.demo.prometheus import Prometheus, rule_files
+from triton_obs.demo.triton import SUMMARIES, Triton
+
+
+@dataclass(frozen=True)
+class Stack:
+    triton: Triton
+    exporter: Exporter
+    prometheus: Prometheus
+
+    def check_running(self) -> None:
+        for server in (self.triton, self.exporter, self.prometheus):
+            server.process.check_running()
+
+
+@contextlib.contextmanager
+def running_stack(spec: Path, bundle: Path) -> Iterator[Stack]:
+    """Polls and scrapes are every second. The rules keep their own windows and intervals."""
+    with (
+        Triton(flags=[SUMMARIES]) as triton,
+        Exporter(spec, triton) as exporter,
+        Prometheus([exporter.address], rule_files(bundle)) as prometheus,
+    ):
+        yield Stack(triton, exporter, prometheus)
