@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 INSTALLED_FOR_TESTS := $(VENV)/installed-dev
+COMMITTED := recording_rules alerts dashboards
 
 .PHONY: help demo test quick lint format bundle
 
@@ -30,7 +31,8 @@ format: $(INSTALLED_FOR_TESTS) ## Reformat, and fix what ruff can
 	$(BIN)/ruff format
 
 bundle: $(INSTALLED) ## Refresh the default spec's committed output
-	$(BIN)/triton-obs generate slo.yaml -o .
+	$(BIN)/triton-obs generate slo.yaml -o build/bundle
+	for part in $(COMMITTED); do rm -rf $$part && cp -R build/bundle/$$part . || exit 1; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

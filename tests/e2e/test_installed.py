@@ -24,6 +24,7 @@ from triton_obs.demo.prometheus import rule_files
 from triton_obs.demo.server import local_request
 from triton_obs.demo.triton import Triton
 from triton_obs.demo.triton_wheel import find_triton
+from triton_obs.spec.units import parse_duration
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -139,8 +140,9 @@ def test_a_demo_kept_running_holds_the_page_on_the_generated_rules_until_ctrl_c(
     generated = [
         group for file in rule_files(demo.bundle) for group in yaml.safe_load(file.read_text())["groups"]
     ]
-    assert {group["name"] for group in loaded} == {group["name"] for group in generated}
-    assert min(group["interval"] for group in loaded) >= 30
+    assert {group["name"]: group["interval"] for group in loaded} == {
+        group["name"]: parse_duration(group["interval"]) for group in generated
+    }
 
     assert {"tritonserver", "prometheus"} <= set(marked_processes(demo.scratch))
     os.killpg(demo.process.pid, signal.SIGINT)

@@ -12,8 +12,6 @@ from triton_obs.series import exported, recorded
 from triton_obs.spec.model import Spec
 from triton_obs.spec.units import format_percent
 
-_UNKNOWN = "-"
-
 
 @dataclass(frozen=True)
 class Tally:
@@ -25,23 +23,34 @@ Tallies = dict[tuple[str, ...], Tally]  # by model and version
 
 
 def slo_table(spec: Spec, prometheus: Prometheus) -> Table:
-    events, bad_events, budgets = (
+    burn_rate = f'{recorded.BURN_RATE}{{window="1h"}}'
+    events, bad_events, burns, budgets = (
         _sum_by(prometheus, str(series), "model", "slo")
-        for series in (exported.SLO_EVENTS, exported.SLO_BAD_EVENTS, recorded.BUDGET_REMAINING)
+        for series in (exported.SLO_EVENTS, exported.SLO_BAD_EVENTS, burn_rate, recorded.BUDGET_REMAINING)
     )
-    result = table(("model", "SLO"), ("target", "events", "bad", "good", "budget left"))
+    result = table(("model", "SLO"), ("target", "events", "bad", "good", "burn 1h", "budget"))
+    result.caption = "Counts are live. Burn is worked out every minute, budget left every two."
+    result.caption_justify = "left"
     for entry in spec.entries:
         for objective in entry.objectives:
             key = (entry.name, objective.slo)
-            total, bad, budget = events.get(key), bad_events.get(key, 0), budgets.get(key)
-            cells = [_UNKNOWN] * 3
-            style = "dim"
-            if total:
-                cells = [f"{total:,.0f}", f"{bad:,.0f}", f"{1 - bad / total:.2%}"]
-                style = "red" if bad / total > objective.budget else "green"
-            left = _UNKNOWN if budget is None else f"{budget:,.0%}"
-            result.add_row(*key, format_percent(objective.target), *cells, left, style=style)
+            total, bad = events.get(key), bad_events.get(key)
+            good = 1 - bad / total if total and bad is not None else None
+            result.add_row(
+                *key,
+                format_percent(objective.target),
+                _cell("{:,.0f}", total),
+                _cell("{:,.0f}", bad),
+                _cell("{:.1%}", good),
+                _cell("{:,.1f}x", burns.get(key)),
+                _cell("{:,.0%}", budgets.get(key)),
+                style="dim" if good is None else "green" if good >= objective.target else "red",
+            )
     return result
+
+
+def _cell(template: str, value: float | None) -> str:
+    return "-" if value is None else template.format(value)
 
 
 def alert_table(alert: Alert) -> Table:

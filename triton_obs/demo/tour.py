@@ -36,7 +36,7 @@ class Tour:
         client = Client(self.stack.triton.url)
         self._introduce()
         with _traffic(client):
-            self._wait_for_baseline()
+            self._show_health()
             page = self._break_until_paged()
         self.screen.show(tables.slo_table(self.spec, self.stack.prometheus))
         self.screen.show(tables.alert_table(page))
@@ -65,10 +65,10 @@ class Tour:
         # Requests from before the exporter's first look at Triton are not its to count.
         wait_for(lambda: len(tables.measured_tallies(stack.prometheus)) == len(_TRAFFIC), "the first scrape")
 
-    def _wait_for_baseline(self) -> None:
+    def _show_health(self) -> None:
         rate = sum(rate for _, _, rate in _TRAFFIC)
         self.screen.say(f"Sending {rate} healthy requests a second. The rules run once a minute.")
-        self._watch(lambda: self.stack.prometheus.query(recorded.COUNTERS), "the rules' first look")
+        self._watch(lambda: self.stack.prometheus.query(recorded.WINDOW), "the rules' first look")
 
     def _break_until_paged(self) -> Alert:
         self.screen.say(
