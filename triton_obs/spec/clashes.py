@@ -8,7 +8,7 @@ from triton_obs.spec.model import Entry
 from triton_obs.spec.problems import Place, Report, refusal
 
 # Only globs that are equally specific and start and end alike are compared, so real specs need few.
-MAX_COMPARISONS = 200_000
+MAX_COMPARISONS = 100_000
 
 Placed = tuple[Place, Entry]
 

@@ -1,5 +1,6 @@
 """Reads a document's `models`, with its `defaults` filled in."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, get_args
@@ -13,29 +14,39 @@ from triton_obs.spec.units import format_percent, format_threshold
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _SCOPE = ("namespace", "clusters")
+# `llama-3.*` is a fair glob; `.*` and `bert-.*` are slips.
+_LIKE_REGEX = re.compile(r"(?:^|[-_])\.\*|^\^.*\*")
 
 
 def read_entries(document: Mapping, report: Report) -> Iterator[tuple[Place, Entry]]:
     """Each entry whose identity could be read, even if it has other errors."""
-    before = len(report)
+    before = report.count
     written_defaults = document.get("defaults", {})
     if is_null(written_defaults):
         written_defaults = {}
     defaults = read_keys(keys.DEFAULTS, written_defaults, document.place_of("defaults"), "defaults", report)
-    defaults_clean = len(report) == before
+    defaults_clean = report.count == before
     if defaults is None:
         written_defaults, defaults = {}, {}
 
-    for place, written in _items(document):
-        before = len(report)
+    items = _items(document)
+    if defaults and not items:
+        report.warning(
+            document.place_of("defaults"),
+            "these defaults apply to no model: they hold only within their own document. "
+            "Put them beside the models.",
+        )
+    for place, written in items:
+        before = report.count
         own = read_keys(keys.MODEL, written, place, "models", report)
         if own is None:
             continue
-        clean = defaults_clean and len(report) == before
+        clean = defaults_clean and report.count == before
         stated = {key: value for key, value in defaults.items() if key not in written} | own
         if "labels" in own:
             stated["labels"] = defaults.get("labels", {}) | own["labels"]
         entry = _entry(stated, written, report)
+        _check(entry, written, report)
         # After a misspelt or unreadable objective, "no objective" would only repeat that problem.
         if clean and not entry.objectives:
             report.error(
@@ -72,28 +83,36 @@ def _entry(stated: dict[str, Any], written: Mapping, report: Report) -> Entry:
                     f"model {stated['name']!r} has two objectives labelled {objective.slo!r}. "
                     "Remove one, or give it a `name` of its own.",
                 )
-            if objective.target < Decimal("0.5"):
-                report.warning(
-                    _place_of(written, kind, index),
-                    f"a target of {format_percent(objective.target)} lets most events be bad. "
-                    f"If that is the error budget, write {format_percent(objective.budget)}.",
-                )
-            if objective.total and objective.total == objective.bad:
-                report.error(
-                    _place_of(written, kind, index),
-                    "custom: `bad` is the same as `total`, so every event is bad. Narrow it with a matcher.",
-                )
+            _check_objective(objective, _place_of(written, kind, index), report)
             objectives[objective.slo] = objective
     if "labels" in stated:
         stated["labels"] = tuple(sorted(pair for pair in stated["labels"].items() if pair[1] is not None))
     ordered = sorted(objectives.values(), key=lambda o: (_KINDS.index(o.kind), o.under or 0, o.slo))
-    entry = Entry(objectives=tuple(ordered), **stated)
-    if entry.is_glob and any(objective.kind == "custom" for objective in ordered):
+    return Entry(objectives=tuple(ordered), **stated)
+
+
+def _check(entry: Entry, written: Mapping, report: Report) -> None:
+    if entry.is_glob and any(objective.kind == "custom" for objective in entry.objectives):
         report.error(
             written.place_of("custom"),
             f"custom: its counters describe one model, and {entry.name!r} is a glob. Name the model exactly.",
         )
-    return entry
+    if _LIKE_REGEX.search(entry.name):
+        report.warning(
+            written.place_of("name"),
+            f"{entry.name!r} looks like a regular expression, but is a glob. Write * alone for any text.",
+        )
+
+
+def _check_objective(objective: Objective, place: Place, report: Report) -> None:
+    if objective.target < Decimal("0.5"):
+        report.warning(
+            place,
+            f"a target of {format_percent(objective.target)} lets most events be bad. "
+            f"If that is the error budget, write {format_percent(objective.budget)}.",
+        )
+    if objective.total and objective.total == objective.bad:
+        report.error(place, "custom: `bad` equals `total`, so every event is bad. Narrow it with a matcher.")
 
 
 def _objective(kind: Kind, stated: dict[str, Any]) -> Objective:

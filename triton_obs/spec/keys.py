@@ -13,7 +13,7 @@ from triton_obs.series.labels import Outcome
 from triton_obs.spec import payload, units, values
 from triton_obs.spec.model import Probe
 from triton_obs.spec.selector import counter_selector
-from triton_obs.spec.shapes import Data, JsonSchema, Keys, OneOrMany, Scalar, describe
+from triton_obs.spec.shapes import Data, JsonSchema, Keys, Later, OneOrMany, Scalar, Switch, describe
 from triton_obs.spec.tree import is_blank, is_null
 
 _T = TypeVar("_T")
@@ -32,7 +32,6 @@ def _not_empty(items: list[_T]) -> list[_T]:
 
 # An editor's YAML parser turns a name such as 123 or true into another type; we read the text.
 _TEXT: JsonSchema = {"type": ["string", "number", "boolean"], "minLength": 1, "maxLength": values.MAX_TEXT}
-_FLAG: JsonSchema = {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]}
 _COUNT: JsonSchema = {"type": ["integer", "string"], "minimum": 1, "pattern": "^[0-9]+$"}
 _DURATION: JsonSchema = {"type": "string", "pattern": "^\\s*([0-9.,]+\\s*[A-Za-zµμ]+\\s*)+$"}
 _PERCENT: JsonSchema = {"type": "string", "pattern": "^\\s*[0-9.,]+\\s*(%|percent)\\s*$"}
@@ -43,10 +42,11 @@ _TARGET: JsonSchema = {
     "exclusiveMaximum": 100,
 }
 _JSON: JsonSchema = {"type": ["object", "string"]}
+_FLAG = Scalar(values.flag, {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]})
 
 Text = Annotated[str, Scalar(values.text, _TEXT)]
 ExactName = Annotated[str, Scalar(values.exact_name, _TEXT)]
-Flag = Annotated[bool, Scalar(values.flag, _FLAG)]
+Flag = Annotated[bool, _FLAG]
 Url = Annotated[str, Scalar(values.base_url, {"type": "string", "pattern": "^https?://"})]
 Selector = Annotated[str, Scalar(counter_selector, {"type": "string"})]
 Threshold = Annotated[Decimal, Scalar(units.parse_threshold, _DURATION)]
@@ -91,26 +91,6 @@ class ProbeKeys(TypedDict, total=False):
     ]
 
 
-class _Switch:
-    """`true` in place of a mapping with no keys, and `false` for none."""
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        from pydantic_core import core_schema
-
-        return core_schema.no_info_before_validator_function(
-            self._reshape, core_schema.nullable_schema(handler(source))
-        )
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> JsonSchema:
-        return {"anyOf": [_FLAG, handler(schema)["anyOf"][0]]}
-
-    @staticmethod
-    def _reshape(value: object) -> object:
-        if isinstance(value, str):
-            return {} if values.flag(value) else None
-        return value
-
-
 def _label_mapping(value: object) -> object:
     if is_blank(value):
         return {}
@@ -152,7 +132,7 @@ class DefaultsKeys(TypedDict, total=False):
         ProbeKeys,
         Keys("{every: 30s, under: 5s}, or just true"),
         AfterValidator(lambda stated: Probe(**stated)),
-        _Switch(),
+        Switch(_FLAG),
         doc("A synthetic inference that feeds uptime. Default: false."),
     ]
     availability: Annotated[Ratio, doc("The share of requests that do not fail.")]
@@ -193,15 +173,6 @@ Defaults = Annotated[DefaultsKeys, Keys("{owner: ml-platform}")]
 Model = Annotated[ModelKeys, Keys("{name: bert, availability: 99.9%}")]
 
 
-class _Later:
-    """Left as written. Its parts are read one by one, so that an error in one hides none in another."""
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        from pydantic_core import core_schema
-
-        return core_schema.no_info_wrap_validator_function(lambda value, _: value, handler(source))
-
-
 class FileKeys(TypedDict, total=False):
     apiVersion: Required[Annotated[str, Scalar(values.api_version, {"const": values.API_VERSION})]]
     window: Annotated[
@@ -212,8 +183,8 @@ class FileKeys(TypedDict, total=False):
     burn: Annotated[
         BurnKeys, Keys("{page: {spend: 2%, within: 1h}}"), doc("When spending the budget alerts.")
     ]
-    defaults: Annotated[Defaults, _Later(), doc("Values for this file's models that do not state their own.")]
-    models: Annotated[Many[Model], _Later(), doc("What each model promises. One entry applies to a model.")]
+    defaults: Annotated[Defaults, Later(), doc("Values for this file's models that do not state their own.")]
+    models: Annotated[Many[Model], Later(), doc("What each model promises. One entry applies to a model.")]
 
 
 File = Annotated[FileKeys, Keys("apiVersion: triton-obs/v1, then models:", extensions=True)]

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from triton_obs.spec.files import MAX_BYTES, read_files
-from triton_obs.spec.model import Entry, Spec
+from triton_obs.spec.model import Spec
 from triton_obs.spec.problems import Place, Report, SpecError, refusal, suggestion
 
 Warn = Callable[[str], None]
@@ -57,31 +57,15 @@ def default_spec() -> Spec:
 
 def _read(files: Iterable[tuple[str, str]], name: str, report: Report, warn: Warn) -> Spec:
     # Imported here so that code which only uses a Spec pays for neither pydantic nor PyYAML.
-    from triton_obs.spec import keys
-    from triton_obs.spec.clashes import report_clashes
-    from triton_obs.spec.entries import read_entries
-    from triton_obs.spec.settings import Settings
-    from triton_obs.spec.shapes import read_keys
-    from triton_obs.spec.tree import Mapping, TreeReader
+    from triton_obs.spec.documents import read_spec
 
-    reader = TreeReader(report)
-    settings = Settings(report)
-    entries: list[tuple[Place, Entry]] = []
     try:
-        for file, text in files:
-            for place, document in reader.documents(file, text):
-                stated = read_keys(keys.FILE, document, place, "the spec", report)
-                if isinstance(document, Mapping):
-                    settings.add(stated or {}, document)
-                    entries += read_entries(document, report)
-        report_clashes(entries, report)
+        spec = read_spec(files, report)
     except SpecError as refused:
-        report.errors += refused.problems
-    spec = settings.spec(tuple(sorted((entry for _, entry in entries), key=Entry.precedence)))
-    if not entries and not report.errors:
+        raise SpecError([*report.errors, *refused.problems]) from None
+    if not spec.entries and not report.errors:
         report.error(
-            Place(name),
-            "the spec has no models. List some under `models:`, each with a name and an objective.",
+            Place(name), "the spec has no models. List some under `models:`, each with an objective."
         )
     report.finish(warn)
     return spec

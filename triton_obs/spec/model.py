@@ -146,7 +146,7 @@ class Spec:
 
     @cached_property
     def _index(self) -> dict[tuple[int, int], dict[tuple[str | None, str, str], list[int]]]:
-        """Entries' positions, by the lengths of their names' literal ends, then by namespace and those ends."""
+        """Entries' positions, by the lengths of their names' literal ends, then by namespace and ends."""
         index: dict[tuple[int, int], dict[tuple[str | None, str, str], list[int]]] = {}
         for position, entry in enumerate(self.entries):
             start, end = globs.literal_ends(entry.name)

@@ -1,11 +1,13 @@
 """What is wrong with a spec, gathered so that its author hears all of it at once."""
 
+import difflib
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from triton_obs.errors import UserError
 
-MAX_SHOWN = 1000
+MAX_ERRORS = 1000
 
 
 class Place(NamedTuple):
@@ -32,10 +34,7 @@ class SpecError(UserError):
         super().__init__(self.problems)
 
     def __str__(self) -> str:
-        lines = [str(problem) for problem in self.problems[:MAX_SHOWN]]
-        if len(self.problems) > MAX_SHOWN:
-            lines.append(f"... and {len(self.problems) - MAX_SHOWN} more.")
-        return "\n".join(lines)
+        return "\n".join(map(str, self.problems))
 
 
 def refusal(place: Place, message: str) -> SpecError:
@@ -48,29 +47,31 @@ class Report:
 
     def __init__(self, *, lenient: bool) -> None:
         self.lenient = lenient
-        self.errors: list[Problem] = []
-        self.warnings: list[Problem] = []
-
-    def __len__(self) -> int:
-        return len(self.errors) + len(self.warnings)
+        self.errors: set[Problem] = set()
+        self.count = 0  # of all that was reported, repeats too
+        self._warnings: dict[str, Place] = {}
 
     def error(self, place: Place, message: str) -> None:
-        self.errors.append(Problem(place, message))
+        if len(self.errors) >= MAX_ERRORS:
+            raise refusal(place, f"stopped after {MAX_ERRORS:,} errors. Fix those to see the rest.")
+        self.count += 1
+        self.errors.add(Problem(place, message))
 
     def warning(self, place: Place, message: str) -> None:
-        self.warnings.append(Problem(place, f"warning: {message}"))
+        """Said once, at its first place: a new key in each of 5,000 entries is one line in a log."""
+        self.count += 1
+        self._warnings.setdefault(message, place)
 
     def finish(self, warn: Callable[[str], None]) -> None:
-        for warning in sorted(set(self.warnings)):
-            warn(str(warning))
+        for message, place in self._warnings.items():
+            warn(f"{place}: warning: {message}")
         if self.errors:
             raise SpecError(self.errors)
 
 
-def suggestion(typed: str, known: Iterable[str]) -> str:
+@lru_cache(maxsize=64)
+def suggestion(typed: str, known: tuple[str, ...]) -> str:
     """The remedy for a word that is none of the known ones."""
-    import difflib
-
     choices = {word.lower(): word for word in known}
     typed = typed.lower()[:100]
     near = difflib.get_close_matches(typed, choices, n=1, cutoff=0.65)

@@ -2,11 +2,9 @@
 
 import re
 
-MAX_LENGTH = 2000
-
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 _MATCHER = rf"([a-zA-Z_][a-zA-Z0-9_]*)\s*(=~|!~|!=|=)\s*({_STRING})"
-_SELECTOR = re.compile(rf"(?P<metric>[a-zA-Z_:][a-zA-Z0-9_:]*)\s*(?:\{{(?:\s*{_MATCHER}\s*,?)*\s*\}})?")
+_SELECTOR = re.compile(rf"([a-zA-Z_:][a-zA-Z0-9_:]*)\s*(?:\{{\s*(?:{_MATCHER}\s*(?:,\s*|(?=\}})))*\}})?")
 _REMEDY = (
     'Write one plain selector of a counter, such as requests_total{code=~"5.."}: a metric name and '
     "matchers, with no function, operator, range, offset or @. The rules add rate() and sum()."
@@ -17,19 +15,19 @@ def counter_selector(typed: str) -> str:
     """The selector on one line, without comments, its matchers sorted and in double quotes."""
     import promql_parser
 
-    if len(typed) > MAX_LENGTH:
-        raise ValueError(f"is longer than the limit of {MAX_LENGTH} characters. {_REMEDY}")
     query = re.sub(rf"({_STRING})|#.*", lambda token: token[1] or "", typed).strip()
+    # Narrower than the parser, which also takes other engines' extensions and Prometheus 3's quoted names.
+    plain = _SELECTOR.fullmatch(query)
+    if plain:
+        matchers = {label + op + _double_quoted(value) for label, op, value in re.findall(_MATCHER, query)}
+        query = plain[1] + (f"{{{', '.join(sorted(matchers))}}}" if matchers else "")
     try:
-        promql_parser.parse(query)
+        parsed = promql_parser.parse(query)
     except ValueError as error:
         raise ValueError(f"is not valid PromQL: {' '.join(str(error).split())}. {_REMEDY}") from None
-    # The parser also takes other engines' extensions and Prometheus 3's quoted names.
-    selector = _SELECTOR.fullmatch(query)
-    if not selector:
-        raise ValueError(f"{query!r} is not a plain selector. {_REMEDY}")
-    matchers = {label + op + _double_quoted(value) for label, op, value in re.findall(_MATCHER, query)}
-    return selector["metric"] + (f"{{{', '.join(sorted(matchers))}}}" if matchers else "")
+    if not plain or not isinstance(parsed, promql_parser.VectorSelector):
+        raise ValueError(f"is not a plain selector. {_REMEDY}")
+    return query
 
 
 def _double_quoted(literal: str) -> str:

@@ -38,8 +38,8 @@ class Settings:
                 )
 
     def spec(self, entries: tuple[Entry, ...]) -> Spec:
-        sections = {"burn": self._burn(), "links": Links(**self._stated.get("links", {}))}
-        spec = Spec(entries, **self._stated | sections)
+        sections: dict[str, Any] = {"burn": self._burn(), "links": Links(**self._stated.get("links", {}))}
+        spec = Spec(entries, **(self._stated | sections))
         for tier in spec.burn.tiers:
             if tier.within > spec.window:
                 self._report.error(
@@ -58,7 +58,7 @@ class Settings:
             if len({tier.within for tier in own}) < len(own):
                 self._report.error(
                     self._places[f"burn.{action}"],
-                    f"{action}: two tiers have the same `within`, so only the smaller `spend` counts. Keep one.",
+                    f"{action}: two tiers have the same `within`. Keep the one with the smaller `spend`.",
                 )
             tiers += own
         return BurnPolicy(tuple(tiers), **stated)

@@ -1,6 +1,7 @@
 """The shapes that a key's value can take. Each both reads the value and describes it in the JSON Schema."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ JsonSchema = dict[str, Any]
 
 # At the top of a file, such keys are the author's own: a place to define anchors.
 EXTENSION = "x-"
+MAX_SCALAR = 2000  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +26,18 @@ class Scalar:
     schema: JsonSchema
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.no_info_plain_validator_function(self._validate)
+        return core_schema.no_info_plain_validator_function(self.validate)
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
         return dict(self.schema)
 
-    def _validate(self, value: object) -> object:
+    def validate(self, value: object) -> object:
         if not isinstance(value, str):
             raise ValueError(f"is {describe(value)}. Write a single value.")
         if is_blank(value):
             raise ValueError("has no value. Write one, or remove the line.")
+        if len(value) > MAX_SCALAR:
+            raise ValueError(f"is longer than the limit of {MAX_SCALAR:,} characters. Shorten it.")
         return self.read(value)
 
 
@@ -41,7 +45,7 @@ class Scalar:
 class Data(Scalar):
     """A value of any depth, read whole."""
 
-    def _validate(self, value: Any) -> object:
+    def validate(self, value: Any) -> object:
         return self.read(value)
 
 
@@ -68,6 +72,31 @@ class OneOrMany(_Reshaping):
         return {"anyOf": [many["items"], many]}
 
 
+@dataclass(frozen=True, eq=False)
+class Switch:
+    """A mapping, or `true` for one with no keys, or `false` for None."""
+
+    flag: Scalar
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_wrap_validator_function(self._validate, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
+        return {"anyOf": [self.flag.schema, handler(schema)]}
+
+    def _validate(self, value: object, read: Callable[[object], object]) -> object:
+        if isinstance(value, str):
+            return read({}) if self.flag.validate(value) else None
+        return read(value)
+
+
+class Later:
+    """Left as written. Its parts are read one by one, so that an error in one hides none in another."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_wrap_validator_function(lambda value, _: value, handler(source))
+
+
 @dataclass(frozen=True)
 class Keys(_Reshaping):
     """A mapping with the keys of the annotated TypedDict. A key set to null counts as not stated."""
@@ -84,9 +113,9 @@ class Keys(_Reshaping):
         if not isinstance(value, dict):
             raise ValueError(f"is {describe(value)}. Write keys and values, such as {self.example}.")
         known = source.__annotations__
-        for key in value.keys() - known.keys():
+        for key in [key for key in value if key not in known]:
             if isinstance(value, Mapping) and not (self.extensions and key.startswith(EXTENSION)):
-                _unknown_key(value, key, known, report)
+                _unknown_key(value, key, tuple(known), report)
         # A required key is never unset, so a model may be named `null`.
         required = source.__required_keys__
         return {key: item for key, item in value.items() if key in required or not is_null(item)}
@@ -110,15 +139,16 @@ def _allow_null(described: JsonSchema) -> None:
     described["anyOf"] = [*shape.get("anyOf", [shape]), {"type": "null"}]
 
 
-def _unknown_key(mapping: Mapping, key: str, known: Collection[str], report: Report) -> None:
+def _unknown_key(mapping: Mapping, key: str, known: tuple[str, ...], report: Report) -> None:
     place = mapping.place_of(key)
-    remedy = suggestion(key, known)
-    if key[:1].isdigit() and not mapping[key]:
-        remedy = "Inside { }, a comma ends the value. Write the number with a decimal point."
-    if report.lenient:
-        report.warning(place, f"unknown key {key!r} is ignored; a newer release may know it. {remedy}")
+    unknown, remedy = f"unknown key {key[:100]!r}", suggestion(key, known)
+    if re.search(r":\S", key):
+        # Not a newer release's key but a lost value, which is never safe to pass over.
+        report.error(place, f"{unknown}. Put a space after the colon.")
+    elif report.lenient:
+        report.warning(place, f"{unknown} is ignored; a newer release may know it. {remedy}")
     else:
-        report.error(place, f"unknown key {key!r}. {remedy}")
+        report.error(place, f"{unknown}. {remedy}")
 
 
 def describe(value: object) -> str:
@@ -162,6 +192,7 @@ def _explain(error: ErrorDetails, value: Any, place: Place, what: str) -> tuple[
 
 _EXAMPLES = {
     "apiVersion": " as the first line: apiVersion: triton-obs/v1",
+    "name": ", as in name: bert",
     "target": ", as in target: 99%",
     "under": ", as in under: 200ms",
     "spend": ", as in spend: 2%",

@@ -7,7 +7,9 @@ built from the parser's events: libyaml's own composer recurses in C, and deep n
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import yaml
@@ -15,13 +17,14 @@ import yaml
 from triton_obs.spec.problems import Place, Report, refusal
 
 MAX_DEPTH = 32
-MAX_VALUES = 2_000_000  # an alias counts as all that it stands for
+MAX_VALUES = 1_000_000  # an alias counts as all that it stands for
 MAX_CHARACTERS = 64 * 2**20  # likewise
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 # A no-break space, as pasted from a web page, is not indentation to YAML.
 _PASTED_INDENT = re.compile(r"^[ \xa0-]*\xa0", re.MULTILINE)
+_FRACTION = re.compile(r"[0-9]+\s*(%|[a-zA-Z]*)")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -57,6 +60,11 @@ def is_blank(value: object) -> bool:
     return isinstance(value, Bare) and not value
 
 
+def _continues(number_end: int, event: Any) -> bool:
+    """Whether only a comma lies between a number and this event, which reads as its fraction."""
+    return event.start_mark.index == number_end + 1 and bool(_FRACTION.fullmatch(getattr(event, "value", "")))
+
+
 class TreeReader:
     """Reads the files of one spec, which share the limits."""
 
@@ -64,6 +72,7 @@ class TreeReader:
         self._report = report
         self._values = self._characters = self._deepest = 0
         self._file = ""
+        self._bare = cache(Bare)  # specs repeat a few words, and one copy of each keeps the tree small
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}  # the value, and its size three ways
 
     def documents(self, file: str, text: str) -> Iterator[tuple[Place, Any]]:
@@ -104,7 +113,9 @@ class TreeReader:
         node: Any
         if kind is yaml.ScalarEvent:
             self._count(event, 1, len(event.value), depth)
-            node = event.value if event.style or event.tag == f"{_STANDARD_TAG}str" else Bare(event.value)
+            node = (
+                event.value if event.style or event.tag == f"{_STANDARD_TAG}str" else self._bare(event.value)
+            )
         else:
             self._count(event, 1, 0, depth)
             node = self._mapping(event, depth) if kind is yaml.MappingStartEvent else self._sequence(depth)
@@ -151,9 +162,17 @@ class TreeReader:
     def _mapping(self, start: Any, depth: int) -> Mapping:
         mapping = Mapping(self._place(start))
         merged = []
+        whole_number = None  # the key before, if its value is digits, and where those end
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._node(event, depth + 1)
-            value = self._node(self._next(), depth + 1)
+            value_event = self._next()
+            value = self._node(value_event, depth + 1)
+            # YAML reads {target: 99,9%} as 99 and then an empty key "9%".
+            if whole_number and is_blank(value) and _continues(whole_number[1], event):
+                mapping[whole_number[0]] += f",{key}"
+                whole_number = None
+                continue
+            whole_number = None
             if not isinstance(key, str):
                 self._report.error(
                     self._place(event), "a key must be text. Is a {{ template }} left unfilled?"
@@ -167,8 +186,11 @@ class TreeReader:
                     "Keep one, or put a '-' before a new item.",
                 )
             else:
-                mapping[str(key)] = value
+                key = sys.intern(str(key))
+                mapping[key] = value
                 mapping.lines[key] = event.start_mark.line + 1
+                if start.flow_style and isinstance(value, Bare) and value.isdigit():
+                    whole_number = key, value_event.end_mark.index
         for event, source in merged:
             if not isinstance(source, Mapping):
                 self._report.error(self._place(event), "'<<' merges only mappings. Write <<: *anchor.")

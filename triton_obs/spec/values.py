@@ -101,7 +101,7 @@ def base_url(typed: str) -> str:
     url = text(typed).rstrip("/")
     if not re.fullmatch(r"https?://[^\s?#]+", url, re.IGNORECASE) or not urlsplit(url).hostname:
         raise ValueError(
-            f"{typed!r} is not a base URL. Write one such as https://obs.example.com/path, without '?' or '#'."
+            f"{typed!r} is not a base URL. Write one such as https://obs.example.com, without '?' or '#'."
         )
     if "@" in urlsplit(url).netloc:
         raise ValueError("holds a login, which every alert would show. Remove it from the URL.")
