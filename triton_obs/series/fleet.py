@@ -1,5 +1,29 @@
 """What the exporter serves about itself in fleet mode."""
 
+from triton_obs.series.labels import _Value
 from triton_obs.series.metric import Metric
 
+
+class Role(_Value):
+    TRITON = "triton"
+    DCGM = "dcgm"
+
+
+class PodState(_Value):
+    OBSERVED = "observed"
+    SIDECAR = "sidecar"  # left to its own exporter
+    NO_ADDRESS = "no_address"  # pending, or finished
+    DEPARTED = "departed"
+
+
 SHARDS = Metric("triton_fleet_shards", "gauge", ("shard",), "How many shards this one is among.")
+PODS = Metric("triton_fleet_pods", "gauge", ("shard", "state"), "Triton pods that belong to this shard.")
+DISCOVERY_SUCCESS = Metric(
+    "triton_fleet_discovery_success",
+    "gauge",
+    ("shard", "role"),
+    "1 if the Kubernetes API listed the pods of this role, 0 while the last known ones are used.",
+)
+CYCLE_DURATION = Metric(
+    "triton_fleet_cycle_duration_seconds", "gauge", ("shard",), "Time taken to find and poll all the pods."
+)
