@@ -26,7 +26,7 @@ from triton_obs.exporter.traces.spans import (
 from triton_obs.exporter.traces.tally import ModelTraces
 from triton_obs.series.traces import SpanFault
 
-_NO_RESPONSES = Responses(0, 0)
+_NO_RESPONSES = Responses(0, 0, 0)
 
 
 class _Origin(Enum):
@@ -108,19 +108,22 @@ class Assembler:
                 calls.append(step)
 
     def _count(self, call: Call) -> None:
-        model = None if call.probe else self._model(call)
-        # Triton ends the span of a request that the scheduler refused without its last event.
-        call.timed = bool(model and call.ended)
         executions = self._early_executions.take(call.span_id)
-        if model and call.ended:
-            self._requests += 1
-            model.accepted += 1
-            if executions:
-                self._time_phases(call, executions[0])
-            else:
-                self._need_execution.put(call.span_id, call, self._now)
-        elif model:
-            model.rejected += 1
+        if call.probe:
+            pass
+        elif self._requests >= self._limits.requests:
+            self.faults[SpanFault.OVER_LIMIT] += 1
+        elif model := self._model(call):
+            # The span of a request that the scheduler refused lacks its last event.
+            call.accepted = bool(call.ended)
+            model.accepted += call.accepted
+            model.rejected += not call.accepted
+            self._requests += call.accepted
+
+        if call.accepted and executions:
+            self._time_phases(call, executions[0])
+        elif call.accepted:
+            self._need_execution.put(call.span_id, call, self._now)
 
         if call.nested:
             self._time_request(call, _NO_RESPONSES)
@@ -143,12 +146,13 @@ class Assembler:
             self._early_responses.put(span_id, responses, self._now)
 
     def _time_request(self, call: Call, responses: Responses) -> None:
-        first, last = responses
+        first, last = responses.first, responses.last
         if not first and call.key[0] not in self.streaming:
             first = last = call.ended
-        if call.timed and first and (model := self._model(call)):
-            model.request.observe(call.started, last, call.trace_id)
-            model.first_response.observe(call.started, first, call.trace_id)
+        if call.accepted and first and (model := self._model(call)):
+            start = responses.asked or call.started
+            model.request.observe(start, last, call.trace_id)
+            model.first_response.observe(start, first, call.trace_id)
 
     def _time_phases(self, call: Call, execution: Execution) -> None:
         if model := self._model(call):
@@ -160,9 +164,8 @@ class Assembler:
         model = self._models.get(call.key)
         if model is None and len(self._models) < self._limits.models:
             model = self._models[call.key] = ModelTraces()
-        if model is None or self._requests > self._limits.requests:
+        elif model is None:
             self.faults[SpanFault.OVER_LIMIT] += 1
-            return None
         return model
 
     def _give_up_on_overdue(self) -> None:
@@ -171,7 +174,7 @@ class Assembler:
             self._fault(early)
             self._settle(call)
         for call, early in self._need_responses.overdue(now):
-            if call.timed and call.key[0] in self.streaming:
+            if call.accepted and call.key[0] in self.streaming:
                 self._open_streams.put(call.parent_id, call, now)
             else:
                 self._fault(early)

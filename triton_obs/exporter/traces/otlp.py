@@ -37,11 +37,11 @@ class Span(msgspec.Struct, rename="camel", gc=False):
     span_id: _Id
     parent_span_id: _Id = ""
     name: str = ""
-    attributes: tuple[Attribute, ...] = ()
-    events: tuple[Event, ...] = ()
+    attributes: list[Attribute] = []
+    events: list[Event] = []
 
 
-# Triton writes null for an empty list in some places.
+# OTLP's JSON may spell an empty list as null.
 class _Scope(msgspec.Struct, gc=False):
     spans: list[Span] | None = None
 
@@ -98,13 +98,13 @@ def _from_protobuf(body: bytes) -> list[Span]:
             span.span_id[:16].hex(),
             span.parent_span_id[:16].hex(),
             span.name,
-            tuple(
+            [
                 Attribute(item.key, Value(int_value=value.int_value))
                 if (value := item.value).HasField("int_value")
                 else Attribute(item.key, Value(value.string_value))
                 for item in span.attributes
-            ),
-            tuple(Event(event.time_unix_nano, event.name) for event in span.events),
+            ],
+            [Event(event.time_unix_nano, event.name) for event in span.events],
         )
         for resource in export.resource_spans
         for scope in resource.scope_spans

@@ -53,6 +53,11 @@ class OtlpServer(ThreadingTCPServer):
             self._connections.discard(request)
         super().shutdown_request(request)
 
+    def shutdown(self) -> None:
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # on Linux, wakes the loop without waiting for its poll
+        super().shutdown()
+
     def server_close(self) -> None:
         """Also ends kept-alive connections, so that Triton finds the next receiver."""
         super().server_close()

@@ -7,8 +7,6 @@
 Times are Unix nanoseconds, and 0 where the event is missing.
 """
 
-from typing import NamedTuple
-
 import msgspec
 
 from triton_obs.exporter.traces.otlp import Span
@@ -16,6 +14,9 @@ from triton_obs.exporter.traces.otlp import Span
 FRONT_END = "InferRequest"
 COMPUTE = "compute"
 
+# The start of either is no use: a slow upload is the caller's time, and gRPC's wait includes idling.
+_RECEIPTS = frozenset({"HTTP_RECV_END", "GRPC_WAITREAD_END"})
+_SENDS = frozenset({"HTTP_SEND_START", "GRPC_SEND_START"})
 _LONGEST_NAME = 255  # a model is a directory
 
 
@@ -31,15 +32,16 @@ class Call(msgspec.Struct, gc=False):
     started: int
     queued: int
     ended: int
-    timed: bool = False  # set once it is counted as a user's accepted request
+    accepted: bool = False  # set once it is counted so; no other call is timed
 
 
-class Responses(NamedTuple):
+class Responses(msgspec.Struct, gc=False):
+    asked: int  # when the request had been read, and before it was parsed
     first: int
     last: int
 
 
-class Execution(NamedTuple):
+class Execution(msgspec.Struct, gc=False):
     started: int
     ended: int
 
@@ -54,6 +56,8 @@ def read_call(span: Span, probe_prefix: str) -> Call | None:
     caller = attributes.get("triton.trace_parent_id")
     request_id = attributes.get("triton.request_id")
     events = {event.name: event.time_unix_nano for event in span.events}
+    if "QUEUE_START" not in events and "REQUEST_END" not in events:
+        return None  # stripped of its events on the way; it must not pass for a rejection
     return Call(
         span.trace_id,
         span.span_id,
@@ -68,8 +72,18 @@ def read_call(span: Span, probe_prefix: str) -> Call | None:
 
 
 def read_responses(span: Span) -> Responses:
-    times = [event.time_unix_nano for event in span.events if event.name == "INFER_RESPONSE_COMPLETE"]
-    return Responses(min(times), max(times)) if times else Responses(0, 0)
+    asked = first = last = sent = 0
+    for event in span.events:
+        name, time = event.name, event.time_unix_nano
+        if name == "INFER_RESPONSE_COMPLETE":
+            first, last = min(first or time, time), max(last, time)
+        elif name in _SENDS:
+            sent = max(sent, time)
+        elif name in _RECEIPTS:
+            asked = time
+    # A gRPC stream has INFER_RESPONSE_COMPLETE for its first response only. An HTTP stream has it
+    # for each, and sends that are stamped with the machine's boot. The later of the two suits both.
+    return Responses(asked, first, max(last, sent))
 
 
 def read_execution(span: Span) -> Execution:

@@ -1,0 +1,141 @@
+"""Traced requests a second on one core, through the real HTTP receiver.
+
+    python benchmarks/traces.py [--requests N]
+
+Another process sends batches as Triton does, so the CPU time here is the receiver's alone. It includes
+draining and reading every figure that the exporter reads. The baseline only calls `json.loads` on the
+same bodies. Exits with 1 if a count is wrong or uncompressed JSON misses the target.
+"""
+
+import argparse
+import base64
+import gzip
+import http.client
+import json
+import multiprocessing
+import random
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from triton_obs.exporter.traces.otlp import JSON, PROTOBUF
+from triton_obs.exporter.traces.receiver import TraceReceiver
+
+TARGET = 25_000
+MODELS = 100
+BATCH_SPANS = 512  # Triton's default. It is no multiple of 3, so requests straddle batches.
+THRESHOLD = 0.1
+SLOW_EVERY = 20
+RECORDED = Path(__file__).parent.parent / "tests/traces/recorded/http.jsonl"
+
+
+def spans(requests: int, template: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A real Triton's three spans, again and again, with new ids, models and durations."""
+    rng = random.Random(0)
+    compute, model, front_end = template
+    origin = int(front_end["startTimeUnixNano"])
+    for index in range(requests):
+        stretch = 2 if index % SLOW_EVERY == 0 else rng.random()  # the recorded request took 89 ms
+        name = f"model-{index % MODELS}"
+        attributes = [{"key": "triton.model_name", "value": {"stringValue": name}}, *model["attributes"][1:]]
+        trace_id, root_id, model_id, compute_id = (rng.randbytes(size).hex() for size in (16, 8, 8, 8))
+        for span in (
+            {**compute, "spanId": compute_id, "parentSpanId": model_id},
+            {**model, "spanId": model_id, "parentSpanId": root_id, "name": name, "attributes": attributes},
+            {**front_end, "spanId": root_id},
+        ):
+            events = [
+                {**event, "timeUnixNano": str(origin + int((int(event["timeUnixNano"]) - origin) * stretch))}
+                for event in span["events"]
+            ]
+            yield {**span, "traceId": trace_id, "events": events}
+
+
+def json_bodies(requests: int) -> Iterator[bytes]:
+    export = json.loads(RECORDED.read_bytes())
+    scope = export["resourceSpans"][0]["scopeSpans"][0]
+    source = spans(requests, scope["spans"])
+    while batch := [span for _, span in zip(range(BATCH_SPANS), source, strict=False)]:
+        scope["spans"] = batch
+        yield json.dumps(export, separators=(",", ":")).encode()
+
+
+def to_protobuf(body: bytes) -> bytes:
+    from google.protobuf.json_format import ParseDict
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    export = json.loads(body)
+    for span in export["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        for key in span.keys() & {"traceId", "spanId", "parentSpanId"}:
+            span[key] = base64.b64encode(bytes.fromhex(span[key])).decode()
+    return ParseDict(export, ExportTraceServiceRequest()).SerializeToString()
+
+
+def send(port: int, requests: int, media: str, compress: bool, results: Connection) -> None:
+    """Sends every batch, and reports the CPU time that `json.loads` needed for them."""
+    headers = {"Content-Type": media, **({"Content-Encoding": "gzip"} if compress else {})}
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    baseline = 0.0
+    for body in json_bodies(requests):
+        started = time.process_time()
+        json.loads(body)
+        baseline += time.process_time() - started
+        encoded = to_protobuf(body) if media == PROTOBUF else body
+        connection.request("POST", "/v1/traces", gzip.compress(encoded, 1) if compress else encoded, headers)
+        connection.getresponse().read()
+    results.send(baseline)
+
+
+def measure(requests: int, media: str, compress: bool) -> tuple[float, float]:
+    """CPU seconds of the receiver, and of the baseline."""
+    context = multiprocessing.get_context("spawn")
+    results, results_end = context.Pipe(duplex=False)
+    timed = slow = 0
+    with TraceReceiver(port=0, probe_prefix="probe") as receiver:
+        sender = context.Process(target=send, args=(receiver.port, requests, media, compress, results_end))
+        sender.start()
+        results_end.close()
+        started = time.process_time()
+        done = False
+        while not done:
+            done = results.poll(2)
+            for traces in receiver.drain().values():
+                timed += traces.request.count
+                slow += traces.request.over(THRESHOLD)
+                for timings in (traces.request, traces.first_response, traces.queue, traces.compute):
+                    _ = timings.buckets(), timings.exemplars(), timings.sum
+        spent = time.process_time() - started
+    sender.join()
+    if (timed, slow) != (requests, len(range(0, requests, SLOW_EVERY))):
+        sys.exit(f"counted {timed} requests, {slow} of them slow, of {requests} sent")
+    return spent, results.recv()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=100_000)
+    requests = parser.parse_args().requests
+    print("encoding    requests  a second  us each  json.loads  ratio  peak MB")
+    rates = {}
+    # Encoding protobuf from Python is slow, so fewer requests are sent that way.
+    for name, count, media, compress in (
+        ("JSON", requests, JSON, False),
+        ("JSON, gzip", requests // 2, JSON, True),
+        ("protobuf", requests // 10, PROTOBUF, False),
+    ):
+        spent, baseline = measure(count, media, compress)
+        rates[name] = count / spent
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"{name:10} {count:9,} {rates[name]:9,.0f} {spent / count * 1e6:8.1f}"
+            f" {baseline / count * 1e6:11.1f} {spent / baseline:6.2f} {peak:8.0f}"
+        )
+    return 0 if rates["JSON"] >= TARGET else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
