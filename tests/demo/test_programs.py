@@ -108,3 +108,15 @@ def test_each_generation_of_prometheus_is_to_be_had(name, suite, major):
 def test_victoria_metrics_is_to_be_had():
     for name in VICTORIA_METRICS.versions:
         assert program_version(find_program(name, VICTORIA_METRICS)) is not None
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not debian.own_release(), reason="only Debian fetches with apt")
+def test_debian_packages_are_fetched_where_apt_was_never_updated(tmp_path, monkeypatch):
+    lists = tmp_path / "lists"
+    lists.mkdir()
+    (tmp_path / "apt.conf").write_text(f'Dir::State::Lists "{lists}"; Dir::Cache "{lists}";')
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    programs = debian.unpack(debian.own_release(), ["prometheus-alertmanager"], tmp_path)
+    assert program_version(programs / "amtool")
+    assert not list(lists.glob("*Packages*"))

@@ -27,7 +27,7 @@ class Exporter(Server):
         self.flags = [f"--spec={spec}", f"--interval={interval}", *flags]
         if triton:
             self.flags += [f"--triton={triton.url}", f"--triton-metrics={triton.metrics_url}"]
-        self.env = {"no_proxy": "*", **(env or {})}
+        self.env = env or {}
 
     def _launch(self) -> tuple[Sequence[str | Path], Mapping[str, str]]:
         return [*TRITON_OBS, "export", f"--listen={self.address}", *self.flags], self.env

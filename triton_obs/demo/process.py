@@ -78,8 +78,10 @@ def wait_for(
 class Process:
     """A running program, with its stdout and stderr appended to `log`."""
 
-    def __init__(self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None):
-        self.name = Path(command[0]).name
+    def __init__(
+        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None, name: str = ""
+    ) -> None:
+        self.name = name or Path(command[0]).name
         self.log = log
         with log.open("ab") as output:
             self._child = subprocess.Popen(

@@ -39,8 +39,9 @@ class Screen:
         self._console.print(Text.assemble((f"{self._clock()}  ", "dim"), (text, style)), soft_wrap=True)
 
     def show(self, detail: RenderableType) -> None:
-        self._console.print(Padding(detail, _INDENT, expand=False))
-        self._console.print()
+        with self._console.capture() as drawn:
+            self._console.print(Padding(detail, _INDENT, expand=False))
+        print(*map(str.rstrip, drawn.get().splitlines()), "", sep="\n", flush=True)  # without the padding
 
     def watch(
         self, view: Callable[[], RenderableType], until: Callable[[], T | None], what: str, timeout: float

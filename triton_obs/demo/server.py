@@ -46,7 +46,7 @@ class Server(ABC):
     def start(self) -> None:
         """Start, or start again on the same ports after `stop` or `kill`."""
         command, env = self._launch()
-        self.process = Process(command, self.folder / "output.log", env)
+        self.process = Process(command, self.folder / "output.log", env, type(self).__name__)
         try:
             wait_for(self._is_ready, f"{self.process.name} to answer at {self.url}")
         except TimedOut as error:
