@@ -22,12 +22,13 @@ def read_entries(document: Mapping, report: Report) -> Iterator[tuple[Place, Ent
     """Each entry whose identity could be read, even if it has other errors."""
     before = report.count
     written_defaults = document.get("defaults", {})
-    if is_null(written_defaults):
+    defaults: dict[str, Any] = {}
+    if not is_null(written_defaults):
+        place = document.place_of("defaults")
+        defaults = read_keys(keys.DEFAULTS, written_defaults, place, "defaults", report) or {}
+    if not isinstance(written_defaults, Mapping):
         written_defaults = {}
-    defaults = read_keys(keys.DEFAULTS, written_defaults, document.place_of("defaults"), "defaults", report)
     defaults_clean = report.count == before
-    if defaults is None:
-        written_defaults, defaults = {}, {}
 
     items = _items(document)
     if defaults and not items:

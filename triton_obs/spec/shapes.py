@@ -1,6 +1,5 @@
 """The shapes that a key's value can take. Each both reads the value and describes it in the JSON Schema."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -142,9 +141,9 @@ def _allow_null(described: JsonSchema) -> None:
 def _unknown_key(mapping: Mapping, key: str, known: tuple[str, ...], report: Report) -> None:
     place = mapping.place_of(key)
     unknown, remedy = f"unknown key {key[:100]!r}", suggestion(key, known)
-    if re.search(r":\S", key):
+    if ":" in key:
         # Not a newer release's key but a lost value, which is never safe to pass over.
-        report.error(place, f"{unknown}. Put a space after the colon.")
+        report.error(place, f"{unknown}. Put a plain space after the colon.")
     elif report.lenient:
         report.warning(place, f"{unknown} is ignored; a newer release may know it. {remedy}")
     else:

@@ -22,8 +22,9 @@ MAX_CHARACTERS = 64 * 2**20  # likewise
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-# A no-break space, as pasted from a web page, is not indentation to YAML.
-_PASTED_INDENT = re.compile(r"^[ \xa0-]*\xa0", re.MULTILINE)
+# A no-break space, as pasted from a web page, neither indents nor ends a key in YAML.
+_PASTED_INDENT = re.compile(r"^[ \xa0-]*(?:\w+:[ \xa0]+)?", re.MULTILINE)
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 _FRACTION = re.compile(r"[0-9]+\s*(%|[a-zA-Z]*)")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
@@ -142,9 +143,7 @@ class TreeReader:
         if depth > self._deepest:
             self._deepest = depth
         if depth > MAX_DEPTH:
-            raise refusal(
-                self._place(event), f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
-            )
+            raise refusal(self._place(event), _TOO_DEEP)
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             raise refusal(
                 self._place(event),
@@ -206,12 +205,17 @@ class TreeReader:
         if error.context_mark and "scanning" in (error.context or ""):
             mark = error.context_mark
         number = min(mark.line, len(lines) - 1) if mark else 0
+        place = Place(self._file, number + 1)
         cause = " ".join(filter(None, (error.problem, error.context)))
+        if "nesting depth" in cause:  # libyaml looks ahead, and may meet its own limit before we meet ours
+            raise refusal(place, _TOO_DEEP)
         if error.context_mark and error.context_mark.line < number:
             cause += f" that starts on line {error.context_mark.line + 1}"
         remedy = "Check the indentation, the space after each ':' and that quotes and brackets are closed."
         if "alias" in cause or re.search(r"[:-] +\*", lines[number]):
             remedy = 'Quote a name that starts with *, as in name: "*", and define an anchor before its use.'
+        elif lines[number].startswith("```"):
+            remedy = "Remove the lines of backticks: they belong to the page that this was copied from."
         elif any("\t" in line for line in lines[number : number + 2]):
             remedy = "Indent with spaces, not tabs."
-        self._report.error(Place(self._file, number + 1), f"not valid YAML: {cause}. {remedy}")
+        self._report.error(place, f"not valid YAML: {cause}. {remedy}")
