@@ -1,10 +1,12 @@
 """Traced requests a second on one core, through the real HTTP receiver.
 
-    python benchmarks/traces.py [--requests N]
+    python benchmarks/traces.py [--requests N] [--triton]
 
 Another process sends batches as Triton does, so the CPU time here is the receiver's alone. It includes
 draining and reading every figure that the exporter reads. The baseline only calls `json.loads` on the
 same bodies. Exits with 1 if a count is wrong or uncompressed JSON misses the target.
+
+`--triton` measures instead what tracing costs a real Triton (Linux only).
 """
 
 import argparse
@@ -13,16 +15,18 @@ import gzip
 import http.client
 import json
 import multiprocessing
+import os
 import random
 import resource
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from triton_obs.exporter.traces.otlp import JSON, PROTOBUF
+from triton_obs.exporter.traces.otlp import JSON, PROTOBUF, decode
 from triton_obs.exporter.traces.receiver import TraceReceiver
 
 TARGET = 25_000
@@ -95,6 +99,7 @@ def measure(requests: int, media: str, compress: bool) -> tuple[float, float]:
     context = multiprocessing.get_context("spawn")
     results, results_end = context.Pipe(duplex=False)
     timed = slow = 0
+    decode(b"{}" if media == JSON else b"", media)  # protobuf's import is paid once, not for each request
     with TraceReceiver(port=0, probe_prefix="probe") as receiver:
         sender = context.Process(target=send, args=(receiver.port, requests, media, compress, results_end))
         sender.start()
@@ -115,17 +120,50 @@ def measure(requests: int, media: str, compress: bool) -> tuple[float, float]:
     return spent, results.recv()
 
 
+def triton_cost(seconds: int = 20) -> None:
+    """A traced and an untraced Triton side by side, so that both feel the same load on the machine."""
+    from triton_obs.demo.client import Client
+    from triton_obs.demo.models import RANKER
+    from triton_obs.demo.triton import Triton
+
+    def cpu_seconds(triton: Triton) -> float:
+        user, system = Path(f"/proc/{triton.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    with TraceReceiver(port=0) as receiver, ExitStack() as servers:
+        url = f"opentelemetry,url=http://127.0.0.1:{receiver.port}/v1/traces"
+        flags = [
+            f"--trace-config={each}" for each in ("mode=opentelemetry", "level=TIMESTAMPS", "rate=1", url)
+        ]
+        tritons = [servers.enter_context(Triton([RANKER], each)) for each in ([], flags)]
+        runs = [(triton, Client(triton.url), cpu_seconds(triton)) for triton in tritons]
+        with ExitStack() as traffic:
+            for _, client, _ in runs:
+                traffic.enter_context(client.traffic(RANKER, rate=80))  # 2.51 crashes above 100, traced
+            time.sleep(seconds)
+        time.sleep(6)  # the last batch
+        plain, traced = (
+            (cpu_seconds(triton) - before) / client.count() * 1e6 for triton, client, before in runs
+        )
+    print(f"Triton's CPU for each request: {plain:.0f} us untraced, {traced:.0f} us traced")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=100_000)
-    requests = parser.parse_args().requests
+    parser.add_argument("--triton", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.triton:
+        triton_cost()
+        return 0
+    requests = arguments.requests
     print("encoding    requests  a second  us each  json.loads  ratio  peak MB")
     rates = {}
     # Encoding protobuf from Python is slow, so fewer requests are sent that way.
     for name, count, media, compress in (
         ("JSON", requests, JSON, False),
         ("JSON, gzip", requests // 2, JSON, True),
-        ("protobuf", requests // 10, PROTOBUF, False),
+        ("protobuf", requests // 4, PROTOBUF, False),
     ):
         spent, baseline = measure(count, media, compress)
         rates[name] = count / spent

@@ -1,6 +1,6 @@
 """OTLP's two encodings, decoded to the few fields that Triton's spans are judged by."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -19,7 +19,7 @@ class Malformed(ValueError):
 # gc=False: these hold no cycles, and a batch of thousands would otherwise set off the collector.
 class Value(msgspec.Struct, rename="camel", gc=False, frozen=True):
     string_value: str = ""
-    int_value: int | None = None
+    int_value: int = 0
 
 
 class Attribute(msgspec.Struct, gc=False):
@@ -98,12 +98,7 @@ def _from_protobuf(body: bytes) -> list[Span]:
             span.span_id[:16].hex(),
             span.parent_span_id[:16].hex(),
             span.name,
-            [
-                Attribute(item.key, Value(int_value=value.int_value))
-                if (value := item.value).HasField("int_value")
-                else Attribute(item.key, Value(value.string_value))
-                for item in span.attributes
-            ],
+            [_attribute(item.key, item.value) for item in span.attributes],
             [Event(event.time_unix_nano, event.name) for event in span.events],
         )
         for resource in export.resource_spans
@@ -111,3 +106,7 @@ def _from_protobuf(body: bytes) -> list[Span]:
         for span in scope.spans
         if span.span_id
     ]
+
+
+def _attribute(key: str, value: Any) -> Attribute:
+    return Attribute(key, Value(value.string_value, value.int_value))
