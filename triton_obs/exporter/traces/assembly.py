@@ -99,8 +99,7 @@ class Assembler:
     def _settle(self, call: Call) -> None:
         """Counts a call whose origin is known, and the calls that were waiting to learn it."""
         calls = [call]
-        while calls:
-            call = calls.pop()
+        for call in calls:  # grows on the way
             self._origins.put(call.span_id, _Origin.PROBE if call.probe else _Origin.USER)
             self._count(call)
             for step in self._need_caller.take(call.span_id):
@@ -135,7 +134,7 @@ class Assembler:
     def _on_execution(self, call_id: str, execution: Execution) -> None:
         if calls := self._need_execution.take(call_id):
             self._time_phases(calls[0], execution)
-        elif self._origins.get(call_id) in (None, _Origin.UNKNOWN):
+        elif (origin := self._origins.get(call_id)) is None or origin is _Origin.UNKNOWN:
             self._early_executions.put(call_id, execution, self._now)
 
     def _on_responses(self, span_id: str, responses: Responses) -> None:
@@ -161,12 +160,12 @@ class Assembler:
                 model.compute.observe(execution.started, execution.ended, call.trace_id)
 
     def _model(self, call: Call) -> ModelTraces | None:
-        model = self._models.get(call.key)
-        if model is None and len(self._models) < self._limits.models:
-            model = self._models[call.key] = ModelTraces()
-        elif model is None:
-            self.faults[SpanFault.OVER_LIMIT] += 1
-        return model
+        if model := self._models.get(call.key):
+            return model
+        if len(self._models) < self._limits.models:
+            return self._models.setdefault(call.key, ModelTraces())
+        self.faults[SpanFault.OVER_LIMIT] += 1
+        return None
 
     def _give_up_on_overdue(self) -> None:
         now = self._now

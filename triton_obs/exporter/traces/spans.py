@@ -17,7 +17,7 @@ COMPUTE = "compute"
 # The start of either is no use: a slow upload is the caller's time, and gRPC's wait includes idling.
 _RECEIPTS = frozenset({"HTTP_RECV_END", "GRPC_WAITREAD_END"})
 _SENDS = frozenset({"HTTP_SEND_START", "GRPC_SEND_START"})
-_LONGEST_NAME = 255  # a model is a directory
+_LONGEST_NAME = 255  # a model is a directory, and so is a version
 
 
 class Call(msgspec.Struct, gc=False):
@@ -46,46 +46,67 @@ class Execution(msgspec.Struct, gc=False):
     ended: int
 
 
+# These readers run for every request. Plain loops cost much less than a dict for each span.
 def read_call(span: Span, probe_prefix: str) -> Call | None:
     """None unless this is a model's span. Its name cannot tell: a model may be called `compute`."""
-    attributes = {attribute.key: attribute.value for attribute in span.attributes}
-    model = attributes.get("triton.model_name")
-    version = attributes.get("triton.model_version")
-    if model is None or version is None or not 0 < len(model.string_value) <= _LONGEST_NAME:
+    model = version = ""
+    nested = probe = False
+    for attribute in span.attributes:
+        key, value = attribute.key, attribute.value
+        if key == "triton.model_name":
+            model = value.string_value
+        elif key == "triton.model_version":
+            version = value.string_value or str(value.int_value)
+        elif key == "triton.trace_parent_id":
+            nested = value.int_value != 0
+        elif key == "triton.request_id":
+            probe = probe_prefix != "" and value.string_value.startswith(probe_prefix)
+    started = queued = ended = 0
+    for event in span.events:
+        if event.name == "REQUEST_START":
+            started = event.time_unix_nano
+        elif event.name == "QUEUE_START":
+            queued = event.time_unix_nano
+        elif event.name == "REQUEST_END":
+            ended = event.time_unix_nano
+    if not (model and version and len(model) <= _LONGEST_NAME and len(version) <= _LONGEST_NAME):
         return None
-    caller = attributes.get("triton.trace_parent_id")
-    request_id = attributes.get("triton.request_id")
-    events = {event.name: event.time_unix_nano for event in span.events}
-    if "QUEUE_START" not in events and "REQUEST_END" not in events:
+    if not (queued or ended):
         return None  # stripped of its events on the way; it must not pass for a rejection
     return Call(
         span.trace_id,
         span.span_id,
         span.parent_span_id,
-        (model.string_value, version.string_value[:20] or str(version.int_value)),
-        nested=bool(caller and caller.int_value),
-        probe=bool(probe_prefix and request_id and request_id.string_value.startswith(probe_prefix)),
-        started=events.get("REQUEST_START", 0),
-        queued=events.get("QUEUE_START", 0),
-        ended=events.get("REQUEST_END", 0),
+        (model, version),
+        nested,
+        probe,
+        started,
+        queued,
+        ended,
     )
 
 
 def read_responses(span: Span) -> Responses:
-    asked = first = last = sent = 0
+    asked = first = last = 0
     for event in span.events:
         name, time = event.name, event.time_unix_nano
         if name == "INFER_RESPONSE_COMPLETE":
-            first, last = min(first or time, time), max(last, time)
+            first = time if time < first or not first else first
+            last = time if time > last else last
         elif name in _SENDS:
-            sent = max(sent, time)
+            last = time if time > last else last
         elif name in _RECEIPTS:
             asked = time
     # A gRPC stream has INFER_RESPONSE_COMPLETE for its first response only. An HTTP stream has it
-    # for each, and sends that are stamped with the machine's boot. The later of the two suits both.
-    return Responses(asked, first, max(last, sent))
+    # for each, but its sends are stamped with the machine's boot. So `last` is the latest of either.
+    return Responses(asked, first, last)
 
 
 def read_execution(span: Span) -> Execution:
-    events = {event.name: event.time_unix_nano for event in span.events}
-    return Execution(events.get("COMPUTE_START", 0), events.get("COMPUTE_END", 0))
+    started = ended = 0
+    for event in span.events:
+        if event.name == "COMPUTE_START":
+            started = event.time_unix_nano
+        elif event.name == "COMPUTE_END":
+            ended = event.time_unix_nano
+    return Execution(started, ended)
