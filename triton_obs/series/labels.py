@@ -43,3 +43,52 @@ class ModelState(_Value):
     LOADING = "loading"
     UNAVAILABLE = "unavailable"
     UNLOADED = "unloaded"
+
+
+class SloSource(_Value):
+    COUNTERS = "counters"
+    STATISTICS = "statistics"  # the statistics API, standing in for the counters
+    HISTOGRAM = "histogram"
+    VLLM = "vllm"
+    TRACES = "traces"  # for availability, the counters plus the rejections that only traces show
+    SUMMARY = "summary"
+    NONE = "none"
+
+
+class Reason(_Value):
+    """Why an SLO's counts are no better."""
+
+    NONE = "none"
+    REJECTIONS_UNSEEN = "rejections_unseen"  # a full queue's refusals are in no counter
+    RETURNED_ERRORS_UNSEEN = "returned_errors_unseen"  # a Python model's error responses pass as successes
+    WHOLE_MILLISECONDS = "whole_milliseconds"  # the edge lets through up to 1 ms more than the threshold
+    SAMPLED = "sampled"
+    INTERPOLATED = "interpolated"
+    CONFIG_UNKNOWN = "config_unknown"  # the model may stream, in which case the times mean less
+    NO_BUCKET_EDGE = "no_bucket_edge"
+    COUNTERS_ONLY = "counters_only"
+    HANDED_OFF = "handed_off"  # a streaming Python model: Triton sees only the hand-off
+    COUNTERS_FROZEN = "counters_frozen"
+    METRICS_DOWN = "metrics_down"
+    NOT_LOADED = "not_loaded"
+    TRITON_DOWN = "triton_down"
+
+
+class LoadFailure(_Value):
+    OUT_OF_MEMORY = "out_of_memory"
+    STORAGE = "storage"
+    BACKEND = "backend"  # missing, or unable to start
+    DEPENDENCY = "dependency"  # an ensemble's step
+    CONFIG = "config"
+    MODEL_FILE = "model_file"
+    MODEL_CODE = "model_code"
+    DUPLICATE = "duplicate"
+    OTHER = "other"
+
+
+class ProbeFailure(_Value):
+    NOT_LOADED = "not_loaded"
+    ERROR = "error"
+    SLOW = "slow"
+    WRONG_OUTPUT = "wrong_output"
+    NOT_SENT = "not_sent"  # access denied, or no input could be built: says nothing about the model

@@ -20,8 +20,7 @@ OUTPUT_DURATION = "nv_inference_compute_output_duration_us"
 CACHE_HITS = "nv_cache_num_hits_per_model"
 CACHE_MISSES = "nv_cache_num_misses_per_model"
 REQUEST_SUMMARY = "nv_inference_request_summary_us"
-QUEUE_SUMMARY = "nv_inference_queue_summary_us"
-INFER_SUMMARY = "nv_inference_compute_infer_summary_us"
+SUMMARY_COUNT = f"{REQUEST_SUMMARY}_count"
 FIRST_RESPONSE = "nv_inference_first_response_histogram_ms"
 
 CPU_UTILIZATION = "nv_cpu_utilization"
@@ -41,7 +40,7 @@ TRTLLM_INPUT_TOKENS = "nv_llm_input_token_len_sum"
 TRTLLM_OUTPUT_TOKENS = "nv_llm_output_token_len_sum"
 
 _COUNTERS = frozenset(
-    {SUCCESS, FAILURE, INFERENCES, EXECUTIONS, CACHE_HITS, CACHE_MISSES, f"{REQUEST_SUMMARY}_count"}
+    {SUCCESS, FAILURE, INFERENCES, EXECUTIONS, CACHE_HITS, CACHE_MISSES, SUMMARY_COUNT}
     | {REQUEST_DURATION, QUEUE_DURATION, INPUT_DURATION, INFER_DURATION, OUTPUT_DURATION}
     | {VLLM_PROMPT_TOKENS, VLLM_GENERATION_TOKENS, TRTLLM_INPUT_TOKENS, TRTLLM_OUTPUT_TOKENS}
     | {
@@ -50,9 +49,7 @@ _COUNTERS = frozenset(
         for part in ("bucket", "sum")
     }
 )
-_GAUGES = frozenset(
-    {PENDING, LOAD_DURATION, REQUEST_SUMMARY, QUEUE_SUMMARY, INFER_SUMMARY, TRTLLM_REQUESTS, TRTLLM_KV_CACHE}
-)
+_GAUGES = frozenset({PENDING, LOAD_DURATION, REQUEST_SUMMARY, TRTLLM_REQUESTS, TRTLLM_KV_CACHE})
 _RENAMED = {  # as TensorRT-LLM 0.6 spelled them
     "nv_trt_llm_request_statistics": TRTLLM_REQUESTS,
     "nv_trt_llm_kv_cache_block_statistics": TRTLLM_KV_CACHE,
@@ -85,6 +82,7 @@ class MetricsPage:
     reports: dict[Reporter, Report]
     server: Values  # lines that name no model, by name, then by `gpu_uuid` ("" if there is none)
     bad_lines: int
+    truncated: bool = False
 
 
 class MetricsReader:
@@ -119,7 +117,7 @@ class MetricsReader:
                     values[name][detail] = value
                 else:
                     values[name] = {detail: value}
-        return MetricsPage(reports, server, bad_lines)
+        return MetricsPage(reports, server, bad_lines, truncated=bool(body.rpartition(b"\n")[2].strip()))
 
 
 def total(values: Values, name: str) -> float:

@@ -1,0 +1,101 @@
+"""`triton-obs export`: the exporter."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from triton_obs import __version__
+from triton_obs.cli.export_options import Address, Duration, access_options, local_target
+from triton_obs.errors import UserError
+from triton_obs.exporter.observer import Observer
+from triton_obs.exporter.page import Page, Sample
+from triton_obs.exporter.probe_request import REQUEST_ID_PREFIX
+from triton_obs.exporter.render import render
+from triton_obs.exporter.run import run_until_signalled
+from triton_obs.exporter.serve import Board, serve
+from triton_obs.exporter.settings import HOLD_INTERVALS, Timing
+from triton_obs.exporter.spec_file import SpecFile
+from triton_obs.series import exported
+from triton_obs.triton.api import Access
+
+if TYPE_CHECKING:
+    from triton_obs.exporter.traces.receiver import TraceReceiver
+
+_log = logging.getLogger(__name__)
+
+
+@click.command("export")
+@click.option("--spec", type=click.Path(path_type=Path), help="A file or folder. [default: the default spec]")
+@click.option("--cluster", help="Use the spec's entries for this cluster.")
+@click.option("--triton", metavar="URL", help="Triton's HTTP API. [default: http://localhost:8000]")
+@click.option(
+    "--triton-metrics", metavar="URL", help="Triton's metrics. [default: port 8002 of the same host]"
+)
+@access_options
+@click.option(
+    "--listen", type=Address("0.0.0.0"), default="0.0.0.0:9420", show_default=True, help="Where to serve."
+)
+@click.option("--otlp-listen", type=Address("127.0.0.1"), help="Receive Triton's traces here, such as :4318.")
+@click.option("--otlp-forward", metavar="URL", help="Pass the traces on to this OTLP/HTTP collector.")
+@click.option(
+    "--interval", type=Duration(0.01, 3600), default="15s", show_default=True, help="Time between polls."
+)
+@click.option(
+    "--hold",
+    type=Duration(0, 86400),
+    help=f"How long a new counter shows zero, for a scrape to see. [default: {HOLD_INTERVALS} intervals]",
+)
+@click.option("--once", is_flag=True, help="Print one page, of all that Triton has counted, and exit.")
+def command(
+    *,
+    spec: Path | None,
+    cluster: str | None,
+    triton: str | None,
+    triton_metrics: str | None,
+    access: Access,
+    listen: tuple[str, int],
+    otlp_listen: tuple[str, int] | None,
+    otlp_forward: str | None,
+    interval: float,
+    hold: float | None,
+    once: bool,
+) -> None:
+    """Measure a Triton against the spec, and serve the result to Prometheus."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    if otlp_forward and not otlp_listen:
+        raise UserError("--otlp-forward needs --otlp-listen.")
+    timing = Timing(interval, HOLD_INTERVALS * interval if hold is None else hold)
+    target = local_target(triton, triton_metrics)
+    spec_file = SpecFile(spec, cluster)
+
+    with contextlib.ExitStack() as stack:
+        receiver = (
+            stack.enter_context(_receiver(*otlp_listen, otlp_forward)) if otlp_listen and not once else None
+        )
+        observer = Observer(target, timing, access=access, traces=receiver, once=once)
+
+        def cycle() -> Sequence[Page]:
+            page = observer.cycle(spec_file.refresh())
+            own = [Sample(exported.BUILD_INFO, (__version__,), 1), *spec_file.samples()]
+            own += [Sample(*sample) for sample in receiver.health()] if receiver else []
+            return [page, Page(target.namespace, target.pod, own)]
+
+        if once:
+            sys.stdout.buffer.write(render(cycle()))
+            return
+        board = Board(stale_after=timing.stale_after)
+        board.objection = observer.objection
+        port = stack.enter_context(serve(board, *listen))
+        _log.info("watching %s; serving on %s:%d", target.metrics_url, listen[0], port)
+        run_until_signalled(cycle, board, interval)
+
+
+def _receiver(host: str, port: int, forward_to: str | None) -> "TraceReceiver":
+    from triton_obs.exporter.traces.receiver import TraceReceiver  # only those who trace pay its memory
+
+    return TraceReceiver(host, port, probe_prefix=REQUEST_ID_PREFIX, forward_to=forward_to)

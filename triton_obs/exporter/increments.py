@@ -1,0 +1,204 @@
+"""What happened between two readings of Triton's counters, through unloads and restarts.
+
+Where the evidence allows two stories, this takes the one with fewer events: inventing a failure pages
+somebody, and Triton's counters have no start time to settle the matter.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from triton_obs.triton.metrics import (
+    FAILURE,
+    LOAD_DURATION,
+    REQUEST_SUMMARY,
+    SUCCESS,
+    SUMMARY_COUNT,
+    MetricsPage,
+    Report,
+    Reporter,
+    Values,
+    VersionId,
+    total,
+)
+
+# Closed ports may be a tunnel's and not Triton's. So totals that only grew pass for a new process's
+# only if one interval could have brought them: this many times the busiest so far, or a first few.
+_BURST_FACTOR = 10
+_FIRST_REQUESTS = 1000
+
+
+@dataclass(slots=True)
+class Activity:
+    """One version's cycle, over all its reporters."""
+
+    counts: Values = field(default_factory=dict)  # increments
+    gauges: Values = field(default_factory=dict)
+    # For each reporter with a summary: its new requests, and its quantiles in microseconds.
+    summaries: list[tuple[float, dict[str, float]]] = field(default_factory=list)
+    loaded: bool = False  # an unloaded version may leave failure series behind
+    reset: bool = False  # its counters started again
+
+    def absorb(self, other: "Activity") -> None:
+        for name, details in other.counts.items():
+            _merge(self.counts, name, details)
+        for name, details in other.gauges.items():
+            _merge(self.gauges, name, details)
+        self.summaries += other.summaries
+        self.loaded |= other.loaded
+        self.reset |= other.reset
+
+
+@dataclass(slots=True)
+class _Baseline:
+    counters: Values
+    seen: float
+    unloaded: bool = False  # since `counters` were read
+    vanished: bool = False  # its failure series too
+
+
+class Increments:
+    def __init__(self, *, from_zero: bool, expiry: float) -> None:
+        self.restarted = False  # whether the last page came from a new process
+        self.expiry = expiry
+        self._baselines: dict[Reporter, _Baseline] = {}
+        self._has_history = not from_zero  # what the next page holds happened before we watched
+        self._last_was_damaged = False
+        self._busiest = 0.0
+        self._away = self._closed = False
+
+    def missed(self, *, away: bool, closed: bool) -> None:
+        """Note a poll with no page. `away`: no connection. `closed`: no port of Triton's was open."""
+        self._away |= away
+        self._closed |= closed
+
+    def start_again(self) -> None:
+        """The next page is from another process, so all that it holds is new."""
+        self._baselines.clear()
+
+    def advance(self, page: MetricsPage, now: float) -> dict[VersionId, Activity]:
+        reports = page.reports
+        damaged = page.bad_lines > 0 or self._lost_lines(reports)
+        self.restarted = self._is_new_process(reports)
+        if self.restarted:
+            self._baselines.clear()
+        if self._has_history and self._closed and _successes(reports) <= _FIRST_REQUESTS:
+            self._has_history = False
+        self._away = self._closed = False
+
+        activities: dict[VersionId, Activity] = {}
+        for reporter, report in reports.items():
+            activity = self._activity(reporter, report, now, damaged)
+            first = activities.setdefault(reporter[:2], activity)
+            if first is not activity:
+                first.absorb(activity)
+
+        for reporter in self._baselines.keys() - reports.keys():
+            baseline = self._baselines[reporter]
+            if not damaged:
+                baseline.unloaded = baseline.vanished = True
+            if now - baseline.seen > self.expiry and not page.truncated:
+                del self._baselines[reporter]
+        self._has_history &= page.truncated
+        self._last_was_damaged = damaged
+        self._busiest = max(self._busiest, sum(total(a.counts, SUCCESS) for a in activities.values()))
+        return activities
+
+    def _activity(self, reporter: Reporter, report: Report, now: float, damaged: bool) -> Activity:
+        new = report.counters
+        baseline = self._baselines.get(reporter)
+        known = baseline is not None
+        if baseline is None:
+            baseline = self._baselines[reporter] = _Baseline(dict(new) if self._has_history else {}, now)
+        old = baseline.counters
+        loaded = SUCCESS in new or (damaged and SUCCESS in old and not baseline.unloaded)
+
+        reset = _fell(old, new, edges_too=not damaged)
+        reset |= SUCCESS in new and baseline.unloaded and not _stood_still(old, new)
+        if reset:
+            # Failures that have a reason outlive an unload.
+            survive = not baseline.vanished and "" not in old.get(FAILURE, {""})
+            old = baseline.counters = {FAILURE: old[FAILURE]} if survive else {}
+        baseline.seen, baseline.unloaded, baseline.vanished = now, not loaded, False
+        # A line that is new after a damaged page may only have been unreadable, with a history behind it.
+        new_is_old = self._has_history or (known and self._last_was_damaged and not reset)
+
+        counts: Values = {}
+        for name, details in new.items():
+            before = old.get(name)
+            if before is None:
+                counts[name] = dict.fromkeys(details, 0.0) if new_is_old else dict(details)
+            elif before.keys() == details.keys():
+                counts[name] = {key: max(value - before[key], 0.0) for key, value in details.items()}
+            elif damaged and before.keys() - details.keys():
+                continue  # buckets only make sense together, so the family waits for a whole page
+            else:
+                counts[name] = {
+                    key: max(value - before.get(key, value if new_is_old else 0.0), 0.0)
+                    for key, value in details.items()
+                }
+            old[name] = details
+        if loaded and len(counts) < len(old):
+            counts = {name: dict.fromkeys(details, 0.0) for name, details in old.items()} | counts
+
+        gauges = dict(report.gauges)
+        quantiles = gauges.pop(REQUEST_SUMMARY, None)
+        summaries = [(total(counts, SUMMARY_COUNT), quantiles)] if quantiles else []
+        return Activity(counts, gauges, summaries, loaded, reset)
+
+    def _lost_lines(self, reports: Mapping[Reporter, Report]) -> bool:
+        """Whether the page was cut between two lines: successes come first, and an unload takes them too."""
+        return any(
+            SUCCESS in report.counters
+            and (baseline := self._baselines.get(reporter)) is not None
+            and FAILURE in baseline.counters
+            and FAILURE not in report.counters
+            for reporter, report in reports.items()
+        )
+
+    def _is_new_process(self, reports: Mapping[Reporter, Report]) -> bool:
+        pairs = [
+            (baseline.counters, report.counters)
+            for reporter, report in reports.items()
+            if (baseline := self._baselines.get(reporter)) is not None
+        ]
+        for old, new in pairs:
+            before, after = old.get(FAILURE, {}), new.get(FAILURE, {})
+            if before != after and any(why and count < before.get(why, 0) for why, count in after.items()):
+                return True  # nothing else lowers these
+        if not self._away or not self._baselines:
+            return False
+        if any(total(new, SUCCESS) and _stood_still(old, new) for old, new in pairs):
+            return False
+        return any(_fell(old, new, edges_too=False) for old, new in pairs) or (
+            self._closed and _successes(reports) <= _BURST_FACTOR * self._busiest
+        )
+
+
+def _successes(reports: Mapping[Reporter, Report]) -> float:
+    return sum(total(report.counters, SUCCESS) for report in reports.values())
+
+
+def _fell(old: Values, new: Values, *, edges_too: bool) -> bool:
+    for name, details in new.items():
+        before = old.get(name)
+        if before is None or before == details:
+            continue
+        for key, value in details.items():
+            if value < before.get(key, 0.0):
+                return True
+        if edges_too and name != FAILURE and before.keys() - details.keys():
+            return True  # buckets change only with a new load
+    return False
+
+
+def _stood_still(old: Values, new: Values) -> bool:
+    """Durations in microseconds that are equal before and after are not a coincidence."""
+    return all(old.get(name) == details for name, details in new.items() if name != FAILURE)
+
+
+def _merge(into: Values, name: str, details: dict[str, float]) -> None:
+    merged = dict(into.get(name, ()))
+    for key, value in details.items():
+        mine = merged.get(key, 0.0)
+        merged[key] = max(mine, value) if name == LOAD_DURATION else mine + value
+    into[name] = merged

@@ -1,0 +1,85 @@
+"""Pages as Prometheus' text format, or as OpenMetrics, which alone can carry exemplars.
+
+prometheus_client's renderer would cost more than all the rest of a cycle.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+from triton_obs.exporter.page import Histogram, Page
+from triton_obs.series.metric import Metric
+
+TEXT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+OPENMETRICS_TYPE = "application/openmetrics-text; version=1.0.0; charset=utf-8"
+
+
+def render(pages: Iterable[Page], *, openmetrics: bool = False) -> bytes:
+    families: dict[str, list[str]] = {}
+    for page in pages:
+        identity = _pairs(("namespace", "pod"), (page.namespace, page.pod))
+        known: dict[tuple[tuple[str, ...], tuple[str, ...]], str] = {}  # many families share a label set
+        for metric, values, value, extra in page.samples:
+            lines = families.get(metric.name)
+            if lines is None:
+                lines = families[metric.name] = [_header(metric, openmetrics)]
+            labels = known.get((metric.labels, values))
+            if labels is None:
+                labels = known[metric.labels, values] = identity + _pairs(metric.labels, values)
+            if extra:
+                labels += _pairs(*zip(*extra, strict=True))
+            if isinstance(value, Histogram):
+                lines.append(_histogram(metric.name, labels, value, openmetrics))
+            elif labels:
+                lines.append(f"{metric.name}{{{labels[:-1]}}} {_number(value)}\n")
+            else:
+                lines.append(f"{metric.name} {_number(value)}\n")
+    parts = ["".join(families.pop(name)).encode(errors="replace") for name in sorted(families)]
+    return b"".join([*parts, b"# EOF\n"] if openmetrics else parts)
+
+
+def _header(metric: Metric, openmetrics: bool) -> str:
+    name = metric.name.removesuffix("_total") if openmetrics and metric.type == "counter" else metric.name
+    return f"# HELP {name} {metric.help}\n# TYPE {name} {metric.type}\n"
+
+
+def _pairs(names: Iterable[str], values: Iterable[str]) -> str:
+    """Each followed by a comma."""
+    text = ""
+    for name, value in zip(names, values, strict=True):
+        if value:
+            if "\\" in value or '"' in value or "\n" in value:
+                value = value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+            text += f'{name}="{value}",'
+    return text
+
+
+def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) -> str:
+    start = f"{name}_bucket{{{labels}le="
+    lines = [
+        f"{start}{bound}{_number(count)}"
+        for bound, count in zip(_bounds(histogram.edges), histogram.counts, strict=True)
+    ]
+    for index, exemplar in enumerate(histogram.exemplars if openmetrics else ()):
+        if exemplar:
+            lines[index] += (
+                f' # {{trace_id="{exemplar.trace_id}"}} {exemplar.value!r} {exemplar.timestamp:.3f}'
+            )
+    plain = f"{{{labels[:-1]}}}" if labels else ""
+    lines.append(f"{name}_sum{plain} {_number(histogram.sum)}")
+    lines.append(f"{name}_count{plain} {_number(histogram.counts[-1])}\n")
+    return "\n".join(lines)
+
+
+@lru_cache(maxsize=256)
+def _bounds(edges: tuple[float, ...]) -> tuple[str, ...]:
+    # "1.0", not "1": Prometheus 3 stores it so, and Prometheus 2 stores it as written.
+    return (*(f'"{float(edge)!r}"}} ' for edge in edges), '"+Inf"} ')
+
+
+def _number(value: float) -> str:
+    if value % 1 == 0:
+        return str(int(value))
+    if math.isfinite(value):
+        return repr(value)
+    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"

@@ -1,0 +1,35 @@
+"""The exporter's main loop."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from triton_obs.exporter.page import Page
+from triton_obs.exporter.serve import Board
+
+_log = logging.getLogger(__name__)
+
+
+def run(cycle: Callable[[], Sequence[Page]], board: Board, interval: float, stop: threading.Event) -> None:
+    """Publish a cycle each interval until `stop` is set. One that overruns is not made up for."""
+    due = time.monotonic()
+    while not stop.is_set():
+        try:
+            board.publish(cycle())
+        except Exception:  # if it lasts, the board goes stale and says so
+            _log.exception("a cycle failed")
+        due = max(due + interval, time.monotonic())
+        stop.wait(due - time.monotonic())
+
+
+def run_until_signalled(cycle: Callable[[], Sequence[Page]], board: Board, interval: float) -> None:
+    """Returns on SIGTERM or Ctrl-C, without waiting for a source that hangs."""
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        run(cycle, board, interval, stop)
+    except KeyboardInterrupt:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)

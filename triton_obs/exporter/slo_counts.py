@@ -1,0 +1,80 @@
+"""Feeds one version's SLO pairs, so that no request is counted twice when its source changes."""
+
+import math
+
+from triton_obs.exporter import measures
+from triton_obs.exporter.coverage import TRACE_LAG, Coverage, Recent
+from triton_obs.exporter.evidence import Evidence
+from triton_obs.exporter.ledger import Ledger
+from triton_obs.exporter.measures import Measure
+from triton_obs.series import exported
+from triton_obs.series.labels import SloSource
+from triton_obs.spec.model import Entry, Objective
+
+_FROM_THE_PAGE = (SloSource.HISTOGRAM, SloSource.VLLM, SloSource.SUMMARY)
+
+
+class _Reconciler:
+    """Discounts from one objective's traces what Triton's page told us first."""
+
+    def __init__(self, lag: float) -> None:
+        self._counted = Recent(lag)  # already in the SLO, by another source
+        self._failed = Recent(lag)  # a trace does not show that its request failed
+
+    def apply(
+        self, measure: Measure, evidence: Evidence, coverage: Coverage, traced: int, now: float
+    ) -> Measure:
+        from_page = measure.source in _FROM_THE_PAGE
+        self._counted.add(now, measure.events + evidence.failures if from_page else 0.0)
+        share = 1.0 if coverage.complete else coverage.ratio or 0.0
+        self._failed.add(now, 0.0 if from_page else evidence.failures * share)
+        repeats = self._counted.take(traced)
+        if from_page or not measure.events:
+            return measure
+        fresh = 1 - repeats / measure.events
+        good, bad = (measure.events - measure.bad) * fresh, measure.bad * fresh
+        return measure._replace(events=good - self._failed.take(good) + bad, bad=bad)
+
+
+class SloCounts:
+    def __init__(self) -> None:
+        self._reconcilers: dict[str, _Reconciler] = {}
+        self._fractions: dict[str, tuple[float, float]] = {}  # of events and bad events, not yet whole
+
+    def record(self, evidence: Evidence, entry: Entry, ledger: Ledger, now: float) -> None:
+        for objective in entry.objectives:
+            if objective.kind == "availability":
+                measure = measures.availability(evidence, entry)
+            elif objective.kind in ("latency", "first_response"):
+                measure = self._latency(evidence, objective, now)
+            else:
+                continue  # rules compute the others
+            labels = (*evidence.key, objective.slo)
+            source = (measure.source.value, measure.accuracy.value, measure.reason.value)
+            ledger.set(exported.SLO_SOURCE, (*labels, *source, measure.nearest_edges), 1)
+            if measure.source is not SloSource.NONE or measure.events:
+                events, bad = self._whole(objective.slo, measure)
+                ledger.add(exported.SLO_EVENTS, labels, events)
+                ledger.add(exported.SLO_BAD_EVENTS, labels, bad)
+
+    def _latency(self, evidence: Evidence, objective: Objective, now: float) -> Measure:
+        assert objective.under is not None
+        first_response = objective.kind == "first_response"
+        measure = measures.latency(evidence, float(objective.under), first_response=first_response)
+        coverage = evidence.coverage
+        if coverage is None:
+            return measure
+        if objective.slo not in self._reconcilers:
+            self._reconcilers[objective.slo] = _Reconciler(max(coverage.lag, 2 * TRACE_LAG))
+        timings = evidence.timings(first_response=first_response)
+        traced = timings.count if timings else 0
+        return self._reconcilers[objective.slo].apply(measure, evidence, coverage, traced, now)
+
+    def _whole(self, slo: str, measure: Measure) -> tuple[int, int]:
+        """Rounds estimates, and carries what is left over, so that the totals stay unbiased."""
+        spare_events, spare_bad = self._fractions.get(slo, (0.5, 0.5))
+        events, bad = measure.events + spare_events, measure.bad + spare_bad
+        whole_events = math.floor(events)
+        whole_bad = min(math.floor(bad), whole_events)
+        self._fractions[slo] = (events - whole_events, bad - whole_bad)
+        return whole_events, whole_bad

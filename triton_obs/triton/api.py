@@ -1,0 +1,119 @@
+"""Triton's HTTP API. Every call takes a timeout in seconds and raises only FetchError."""
+
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from triton_obs.errors import UserError
+from triton_obs.triton.fetch import FetchError, fetch
+from triton_obs.triton.messages import (
+    IndexRow,
+    ModelConfig,
+    ModelMetadata,
+    ModelStats,
+    ServerMetadata,
+    Statistics,
+    TraceSettings,
+)
+from triton_obs.triton.metrics import VersionId
+
+Message = TypeVar("Message")
+
+_HEADER = re.compile(r"([!#$%&'*+.^_`|~0-9A-Za-z-]+)\s*:\s*([ -~]*)")
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a restricted or encrypted Triton asks of its callers. Headers are `Name: value` lines."""
+
+    header_file: Path | None = None  # read for each request, so that a rotated Secret takes effect
+    header: str = field(default="", repr=False)
+    tls: ssl.SSLContext | None = None
+
+    def headers(self) -> dict[str, str]:
+        try:
+            from_file = self.header_file.read_text("utf-8-sig", "replace") if self.header_file else ""
+        except OSError as error:
+            raise FetchError("denied", f"cannot read {self.header_file}: {error.strerror}") from error
+        headers = {}
+        for line in filter(None, map(str.strip, f"{self.header}\n{from_file}".splitlines())):
+            match = _HEADER.fullmatch(line)
+            if match is None:
+                raise FetchError("denied", "a header for Triton is not of the form `Name: value`")
+            headers[match[1]] = match[2]
+        return headers
+
+    def get(self, url: str, timeout: float, body: bytes | None = None) -> bytes:
+        return fetch(url, timeout=timeout, body=body, headers=self.headers(), tls=self.tls)
+
+
+def checked_url(text: str, default_path: str = "") -> str:
+    """A URL as a person types it: `host:port` will do, and one with a path is used as given."""
+    try:
+        parts = urlsplit(text.strip() if "://" in text else f"http://{text.strip()}")
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if valid and parts.username is not None:
+        raise UserError("A URL may not hold a user name or password. Send an Authorization header instead.")
+    if not valid or " " in text.strip():
+        raise UserError(f"{text!r} is not an HTTP URL. Write it like http://localhost:8000.")
+    return parts._replace(path=parts.path if parts.path.strip("/") else default_path).geturl()
+
+
+class TritonApi:
+    def __init__(self, url: str, access: Access) -> None:
+        self._url, self._access = url.rstrip("/"), access
+
+    def is_ready(self, timeout: float) -> bool:
+        try:
+            self._access.get(f"{self._url}/v2/health/ready", timeout)
+        except FetchError as error:
+            if error.status != 400:
+                raise
+            return False
+        return True
+
+    def version(self, timeout: float) -> str:
+        return self._call("", ServerMetadata, timeout).version
+
+    def statistics(self, timeout: float) -> dict[VersionId, ModelStats]:
+        """Of the versions that are ready, and no others."""
+        answer = self._call("/models/stats", Statistics, timeout)
+        return {(stats.name, stats.version): stats for stats in answer.model_stats}
+
+    def index(self, timeout: float) -> list[IndexRow]:
+        """Triton lists its whole model repository to answer this, so ask rarely."""
+        return self._call("/repository/index", list[IndexRow], timeout, b"{}")
+
+    def trace_settings(self, timeout: float) -> TraceSettings:
+        return self._call("/trace/setting", TraceSettings, timeout)
+
+    def config(self, model: str, version: str, timeout: float) -> ModelConfig:
+        """An empty `version` means the latest, here and below."""
+        return self._call(f"{_model_path(model, version)}/config", ModelConfig, timeout)
+
+    def metadata(self, model: str, version: str, timeout: float) -> ModelMetadata:
+        return self._call(_model_path(model, version), ModelMetadata, timeout)
+
+    def infer(self, model: str, version: str, body: bytes, timeout: float, *, stream: bool) -> bytes:
+        action = "generate_stream" if stream else "infer"
+        return self._access.get(f"{self._url}/v2{_model_path(model, version)}/{action}", timeout, body)
+
+    def _call(self, path: str, message: type[Message], timeout: float, body: bytes | None = None) -> Message:
+        url = f"{self._url}/v2{path}"
+        answer = self._access.get(url, timeout, body)
+        try:
+            # Not strict: Triton writes some integers as strings.
+            return msgspec.json.decode(answer, type=message, strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise FetchError("invalid", f"{url} did not answer as Triton does: {error}", 200) from error
+
+
+def _model_path(model: str, version: str) -> str:
+    return f"/models/{quote(model, safe='')}" + (f"/versions/{quote(version, safe='')}" if version else "")
