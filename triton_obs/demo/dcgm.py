@@ -1,0 +1,114 @@
+"""A simulated dcgm-exporter whose GPUs can be steered while it runs. No hardware stands behind it."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from triton_obs.demo.process import LOOPBACK
+
+GIB = 2**30
+_MIB = 2**20
+_RESERVED = 512 * _MIB
+
+
+@dataclass
+class Gpu:
+    """Assign to a field, and the next page shows it."""
+
+    uuid: str = "GPU-00000000-0000-0000-0000-000000000001"
+    pods: Sequence[tuple[str, str]] = ()  # namespace and name; several make it time-sliced
+    utilization: float = 0.6
+    memory_used: float = 8 * GIB
+    memory_total: int = 24 * GIB
+    memory_growth: float = 0  # bytes a second, until it is full
+    watts: float = 150
+    celsius: int = 60
+    throttle_reasons: int = 0  # NVML's bitmask: 0x4 is the power cap, 0x40 heat
+    last_xid: int = 0
+    correctable_errors: int = 0
+    uncorrectable_errors: int = 0
+    joules: float = 1e6
+
+    def run_for(self, seconds: float) -> None:
+        self.joules += self.watts * seconds
+        if self.memory_growth:
+            self.memory_used = min(
+                self.memory_used + self.memory_growth * seconds, self.memory_total - _RESERVED
+            )
+
+    def fields(self) -> dict[str, float]:
+        """Named and scaled as before 4.9, with the counter list of examples/."""
+        return {
+            "DEV_GPU_UTIL": round(self.utilization * 100),
+            "PROF_PIPE_TENSOR_ACTIVE": self.utilization / 2,
+            "DEV_FB_USED": self.memory_used // _MIB,
+            "DEV_FB_FREE": (self.memory_total - _RESERVED - self.memory_used) // _MIB,
+            "DEV_FB_RESERVED": _RESERVED // _MIB,
+            "DEV_POWER_USAGE": self.watts,
+            "DEV_ENFORCED_POWER_LIMIT": 300,
+            "DEV_TOTAL_ENERGY_CONSUMPTION": round(self.joules * 1000),
+            "DEV_GPU_TEMP": self.celsius,
+            "DEV_CLOCK_THROTTLE_REASONS": self.throttle_reasons,
+            "DEV_XID_ERRORS": self.last_xid,
+            "DEV_ECC_SBE_VOL_TOTAL": self.correctable_errors,
+            "DEV_ECC_DBE_VOL_TOTAL": self.uncorrectable_errors,
+            "DEV_CORRECTABLE_REMAPPED_ROWS": 0,
+            "DEV_UNCORRECTABLE_REMAPPED_ROWS": 0,
+            "DEV_ROW_REMAP_FAILURE": 0,
+        }
+
+
+class Dcgm:
+    """Serves from a thread of this process, inside `with`. Its `url` is known from the start."""
+
+    def __init__(self, gpus: Sequence[Gpu], host: str = LOOPBACK, port: int = 0) -> None:
+        self.gpus = list(gpus)
+        self.requests = 0
+        self.failing = False  # answers 503
+        self._clock = time.monotonic()
+        self._lock = threading.Lock()
+        dcgm = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                body = dcgm.page().encode()
+                self.send_response(404 if self.path != "/metrics" else 503 if dcgm.failing else 200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, format: str, *args: object) -> None:
+                """Quiet."""
+
+        self._server = ThreadingHTTPServer((host, port), Handler)
+        self.port = self._server.server_port
+        self.url = f"http://{host}:{self.port}"
+
+    def page(self) -> str:
+        with self._lock:
+            self.requests += 1
+            before, self._clock = self._clock, time.monotonic()
+            for gpu in self.gpus:
+                gpu.run_for(self._clock - before)
+            return "".join(sorted(line for index, gpu in enumerate(self.gpus) for line in _lines(index, gpu)))
+
+    def __enter__(self) -> "Dcgm":
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+
+def _lines(index: int, gpu: Gpu) -> Iterator[str]:
+    device = f'gpu="{index}",UUID="{gpu.uuid}",device="nvidia{index}",modelName="Simulated GPU"'
+    tenants = [
+        f',namespace="{namespace}",pod="{pod}",vgpu="{replica}"'
+        for replica, (namespace, pod) in enumerate(gpu.pods)
+    ]
+    for name, value in gpu.fields().items():
+        for tenant in tenants or [""]:
+            yield f"DCGM_FI_{name}{{{device}{tenant}}} {value}\n"

@@ -1,0 +1,1 @@
+"""Reads GPUs from dcgm-exporter, NVML and Triton, and joins them to one pod's models."""
