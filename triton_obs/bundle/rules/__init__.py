@@ -2,13 +2,13 @@
 
 from triton_obs.bundle.rule_file import Record, RuleFile
 from triton_obs.bundle.rules import counts, objectives, uptime, verdicts, windows
-from triton_obs.spec.burn import LONGEST_DIRECT_WINDOW, RECENT_WINDOW, tiers
+from triton_obs.spec.burn import LONGEST_DIRECT_WINDOW, tiers
 from triton_obs.spec.model import MINUTE, Spec
 
 
 def recording_files(spec: Spec) -> list[RuleFile]:
     judged = {spec.window, *(tier.long for tier in tiers(spec))}
-    confirming = {RECENT_WINDOW, *(tier.short for tier in tiers(spec))} - judged
+    confirming = {tier.short for tier in tiers(spec)} - judged
     long = sorted(window for window in judged | confirming if window > LONGEST_DIRECT_WINDOW)
     direct = sorted(judged.difference(long))
     has_uptime = any(objective.kind == "uptime" for entry in spec.entries for objective in entry.objectives)
@@ -30,7 +30,7 @@ def recording_files(spec: Spec) -> list[RuleFile]:
         verdicts.still_burning(spec),
     ]
     slow = [
-        windows.open_hours(),
+        *windows.open_hours(),
         *map(windows.long_window, long),
         *map(verdicts.burn_rate, long),
         *burning(long),

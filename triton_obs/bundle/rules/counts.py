@@ -33,9 +33,19 @@ def rules(has_uptime: bool) -> list[Record]:
         )
         for of in _EXPORTED
     ]
-    observed = f"{SECONDS_SINCE_PREVIOUS} * group by {SLO} ({select(recorded.INCREASE, of=Count.EVENTS)})"
+    observed = query(
+        """
+        # An SLO is observed between two evaluations that both counted it.
+        <<seconds>>
+          * group by <<slo>> (<<events>> and last_over_time(<<events>><<previous>>))
+        """,
+        seconds=SECONDS_SINCE_PREVIOUS,
+        slo=SLO,
+        events=select(recorded.INCREASE, of=Count.EVENTS),
+        previous=PREVIOUS,
+    )
     return [
-        Record(recorded.CLOCK, "vector(time())"),
+        Record(recorded.CLOCK, "vector(time())", {"group": "counts"}),
         *notes,
         *increases,
         Record(recorded.INCREASE, observed, {"of": Count.SECONDS}),

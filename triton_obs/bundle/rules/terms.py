@@ -17,7 +17,8 @@ POD = labels(POD_KEY)
 # How far back a rule looks for its own previous evaluation. Counts carry across any shorter gap.
 PREVIOUS = "[10m] offset 1s"
 
-SECONDS_SINCE_PREVIOUS = f"scalar(time() - max(last_over_time({recorded.CLOCK}{PREVIOUS})) or vector(60))"
+_CLOCK = select(recorded.CLOCK, group="counts")
+SECONDS_SINCE_PREVIOUS = f"scalar(time() - max(last_over_time({_CLOCK}{PREVIOUS})) or vector(60))"
 
 
 def latest(metric: object, *matchers: str, by: Iterable[str] = SLO_KEY, **equal: object) -> str:

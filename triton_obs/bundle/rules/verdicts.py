@@ -1,5 +1,6 @@
 """Rules that hold a window's counts against the budget. None of them knows the kind of SLI."""
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from triton_obs.bundle.promql import query
@@ -9,7 +10,7 @@ from triton_obs.bundle.rules.windows import direct_sum
 from triton_obs.series import recorded
 from triton_obs.series.labels import SLO_KEY
 from triton_obs.series.recorded import Count
-from triton_obs.spec.burn import NEAR_TOTAL_FAILURE, RECENT_WINDOW, Tier, tiers
+from triton_obs.spec.burn import LONGEST_DIRECT_WINDOW, NEAR_TOTAL_FAILURE, RECENT_WINDOW, Tier, tiers
 from triton_obs.spec.model import Spec
 from triton_obs.spec.units import format_decimal, format_duration
 
@@ -28,55 +29,32 @@ def burn(window: int) -> str:
 
 
 def burn_rate(window: int) -> Record:
-    expr = query(
-        """
-        # Time without data counts as clean, at the traffic of the rest: a young model is judged like an old.
-        clamp_max(
-          <<bad>>
-          / clamp_min(<<events>>, 1)
-          * clamp_max(<<seconds>> / <<window>>, 1),
-          1
-        ) / <<budget>>
-        """,
-        bad=count(window, Count.BAD),
-        events=count(window, Count.EVENTS),
-        seconds=count(window, Count.SECONDS),
-        window=window,
-        budget=_BUDGET,
-    )
-    return Record(recorded.BURN_RATE, expr, {"window": format_duration(window)})
+    return Record(recorded.BURN_RATE, _burn_rate(window, count), {"window": format_duration(window)})
 
 
 def short_burn_rate(window: int) -> Record:
     """For a window that only confirms a longer one, and so needs no counts of its own."""
-    expr = query(
-        """
-        clamp_max(
-          <<bad>>
-          / clamp_min(<<events>>, 1),
-          1
-        ) / <<budget>>
-        """,
-        bad=direct_sum(window, SLO_KEY, of=Count.BAD),
-        events=direct_sum(window, SLO_KEY, of=Count.EVENTS),
-        budget=_BUDGET,
-    )
-    return Record(recorded.BURN_RATE, expr, {"window": format_duration(window)})
+    return Record(recorded.BURN_RATE, _short_burn_rate(window), {"window": format_duration(window)})
 
 
 def burning(tier: Tier, min_bad_events: int) -> Record:
     """Present, with the long window's burn rate, while the tier is tripped."""
+    # On vmalert a rule sees only the previous evaluation of the rules before it. So the fast tiers read
+    # each evaluation's counts themselves, where a chain of recorded steps would cost a minute apiece.
+    direct = tier.long <= LONGEST_DIRECT_WINDOW
     expr = query(
         """
         # The threshold is lower for an objective so loose that even a total failure could not reach it.
-        <<long>> > <<threshold>>
-        and <<short>> > <<threshold>>
+        <<long>>
+          > <<threshold>>
+        and <<short>>
+          > <<threshold>>
         and <<bad>> >= <<min_bad_events>>
         """,
-        long=burn(tier.long),
-        short=burn(tier.short),
+        long=_burn_rate(tier.long, _direct_count) if direct else burn(tier.long),
+        short=_short_burn_rate(tier.short) if direct else burn(tier.short),
         threshold=_threshold(tier.factor),
-        bad=count(tier.long, Count.BAD),
+        bad=(_direct_count if direct else count)(tier.long, Count.BAD),
         min_bad_events=min_bad_events,
     )
     return Record(recorded.BURNING, expr, {"action": tier.action, "window": format_duration(tier.long)})
@@ -85,7 +63,7 @@ def burning(tier: Tier, min_bad_events: int) -> Record:
 def still_burning(spec: Spec) -> Record:
     """Half the rate that opens a page keeps it open, so noise neither closes it nor outlasts recovery."""
     factor = min(tier.factor for tier in tiers(spec) if tier.action == "page")
-    expr = f"{burn(RECENT_WINDOW)} > clamp_min({_threshold(factor)} / 2, 1)"
+    expr = f"{_short_burn_rate(RECENT_WINDOW)}\n  > clamp_min({_threshold(factor)} / 2, 1)"
     return Record(recorded.BURNING, expr, {"action": KEEP_PAGING, "window": format_duration(RECENT_WINDOW)})
 
 
@@ -117,3 +95,39 @@ def _threshold(factor: Decimal) -> str:
     """`Tier.threshold` in PromQL."""
     near, rest = format_decimal(NEAR_TOTAL_FAILURE), format_decimal(1 - NEAR_TOTAL_FAILURE)
     return f"clamp_max({near} / {_BUDGET} + {rest}, {format_decimal(factor)})"
+
+
+def _direct_count(window: int, of: Count) -> str:
+    return direct_sum(window, SLO_KEY, of=of)
+
+
+def _burn_rate(window: int, counted: Callable[[int, Count], str]) -> str:
+    return query(
+        """
+        clamp_max(
+          <<bad>>
+          / clamp_min(<<events>>, 1)
+          # Time without data counts as clean, at the traffic of the rest, so youth changes no verdict.
+          * clamp_max(<<seconds>> / <<window>>, 1),
+          1
+        ) / <<budget>>
+        """,
+        **{of.value: counted(window, of) for of in Count},
+        window=window,
+        budget=_BUDGET,
+    )
+
+
+def _short_burn_rate(window: int) -> str:
+    return query(
+        """
+        clamp_max(
+          <<bad>>
+          / clamp_min(<<events>>, 1),
+          1
+        ) / <<budget>>
+        """,
+        bad=_direct_count(window, Count.BAD),
+        events=_direct_count(window, Count.EVENTS),
+        budget=_BUDGET,
+    )

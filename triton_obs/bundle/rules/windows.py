@@ -65,7 +65,7 @@ def hourly_file(windows: Iterable[int]) -> RuleFile:
     return RuleFile("30-hours", "Hourly rollups, which make the long windows cheap.", rules, 30 * MINUTE)
 
 
-def open_hours() -> Record:
+def open_hours() -> list[Record]:
     expr = query(
         """
         sum by <<count>> (
@@ -82,7 +82,7 @@ def open_hours() -> Record:
         increase=recorded.INCREASE,
         off_the_edge=_OFF_THE_EDGE,
     )
-    return Record(recorded.OPEN_HOURS, expr)
+    return [Record(recorded.OPEN_HOURS, expr), Record(recorded.CLOCK, "vector(time())", {"group": "budgets"})]
 
 
 def long_window(window: int) -> Record:
@@ -104,7 +104,20 @@ def long_window(window: int) -> Record:
         open=f"max by {_COUNT} ({recorded.OPEN_HOURS})",
         expired=f"-max by {_COUNT} ({recorded.OPEN_HOURS} offset {name})",
     )
-    return Record(recorded.WINDOW, f"clamp_min({total}, 0)", {"window": name})
+    expr = query(
+        """
+        clamp_min(<<total>>, 0)
+        # vmalert reads the open hours of the previous evaluation. When those are from before the turn of
+        # the hour they overlap the whole hours, so the last result stands for one more evaluation.
+        unless on () <<behind>>
+        or max by <<count>> (<<previous>>) and on () <<behind>>
+        """,
+        total=total,
+        count=_COUNT,
+        previous=select(recorded.WINDOW, window=name),
+        behind=f"max({select(recorded.CLOCK, group='budgets')}) < time() - time() % 3600",
+    )
+    return Record(recorded.WINDOW, expr, {"window": name})
 
 
 def _total(**terms: str) -> str:

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.rules.engines import ENGINES
+
+
+@pytest.fixture(params=[pytest.param(engine, id=engine.name, marks=pytest.mark.slow) for engine in ENGINES])
+def engine(request):
+    return request.param

@@ -1,0 +1,122 @@
+"""Runs generated rules over made-up series on a real rule engine, and returns what they recorded.
+
+promtool and vmalert-tool only compare results with expectations. Given empty expectations, they print every
+result as a mismatch, which lets the tests hold them against an independent count in Python.
+"""
+
+import json
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_obs import bundle
+from triton_obs.demo.programs import PROMETHEUS_2, PROMETHEUS_3, VICTORIA_METRICS, find_program
+from triton_obs.series import recorded
+
+ENGINES = [PROMETHEUS_2, PROMETHEUS_3, VICTORIA_METRICS]
+
+WATCHED = "|".join(
+    (
+        "ALERTS",
+        recorded.BUDGET,
+        recorded.BUDGET_REMAINING,
+        recorded.BURN_RATE,
+        recorded.COVERAGE,
+        recorded.MODEL_DOWN,
+        recorded.WINDOW,
+    )
+)
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_MISMATCH = re.compile(r"time: (\w+),\s+exp: .*\s+got: (.*)")
+_SAMPLE = re.compile(rf"([\w:]*)\{{((?:\w+={_TEXT},? ?)*)\}} ([-+.\w]+)")
+
+
+@dataclass
+class History:
+    """Samples as (labels, value), by the minute at which they were read."""
+
+    minutes: dict
+
+    def samples(self, minute, name, **labels):
+        wanted = {"__name__": name, **labels}.items()
+        return [sample for sample in self.minutes[minute] if wanted <= sample[0].items()]
+
+    def value(self, minute, name, **labels):
+        """The value of the only such series, or None."""
+        samples = self.samples(minute, name, **labels)
+        assert len(samples) <= 1, samples
+        return samples[0][1] if samples else None
+
+    def firing(self, alert=None, **labels):
+        """The minutes at which such an alert fired."""
+        return [minute for minute in self.minutes if self._alerts(minute, alert, labels)]
+
+    def alerts(self, alert=None, **labels):
+        """The labels of each distinct alert that ever fired."""
+        distinct = {
+            tuple(sorted(found.items())): found
+            for minute in self.minutes
+            for found, _ in self._alerts(minute, alert, labels)
+        }
+        return list(distinct.values())
+
+    def _alerts(self, minute, alert, labels):
+        return self.samples(
+            minute, "ALERTS", alertstate="firing", **labels, **({"alertname": alert} if alert else {})
+        )
+
+
+def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s"):
+    """`rules` is a Spec or its rule files, `series` maps selectors to values, `minutes` says when to read."""
+    files = rules if isinstance(rules, list) else bundle.rule_files(rules)
+    minutes = list(minutes)
+    on_victoria = engine is VICTORIA_METRICS
+    reads = [
+        {"expr": f'{{__name__=~"{WATCHED}"}}', "eval_time": f"{minute}m", "exp_samples": []}
+        for minute in minutes
+    ]
+    test = {
+        "rule_files": [f"{file.stem}.yaml" for file in files],
+        "evaluation_interval": interval,
+        "group_eval_order": [file.group for file in files],
+        "tests": [
+            {
+                "interval": scrape,
+                "input_series": [
+                    {"series": name, "values": " ".join(map(str, values))} for name, values in series.items()
+                ],
+                "metricsql_expr_test" if on_victoria else "promql_expr_test": reads,
+            }
+        ],
+    }
+    if on_victoria:
+        program = find_program("vmalert-tool", engine)
+        command = [
+            program,
+            "unittest",
+            "--files=test.yaml",
+        ]
+    else:
+        command = [find_program("promtool", engine), "test", "rules", "test.yaml"]
+    with tempfile.TemporaryDirectory() as folder:
+        for file in files:
+            Path(folder, f"{file.stem}.yaml").write_text(file.text(), encoding="utf-8")
+        Path(folder, "test.yaml").write_text(json.dumps(test, ensure_ascii=False), encoding="utf-8")
+        result = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", timeout=580)
+    return _parse(result.stdout + result.stderr, minutes)
+
+
+def _parse(output, minutes):
+    mismatches = _MISMATCH.findall(output)
+    assert mismatches, output
+    assert "err:" not in output, output
+    history = {minute: [] for minute in minutes}
+    for time, got in mismatches:
+        units = {"w": 7 * 1440, "d": 1440, "h": 60, "m": 1, "s": 0}
+        minute = sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)(\w)", time))
+        for name, pairs, value in _SAMPLE.findall(got):
+            labels = {label: json.loads(text) for label, text in re.findall(rf"(\w+)=({_TEXT})", pairs)}
+            history[minute].append(({"__name__": name, **labels}, float(value)))
+    return History(history)

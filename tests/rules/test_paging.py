@@ -1,0 +1,214 @@
+"""Who is alerted, when, and for how long."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.rules.engines import evaluate
+from tests.rules.traffic import Traffic, gauge, spec, steady
+from triton_obs.series import alerts
+from triton_obs.series.recorded import BUDGET_REMAINING
+from triton_obs.spec.burn import seconds_to_alert
+
+ANY_MODEL = '- {name: "*", availability: 99.9%, owner: search}'
+PAGE = {"alert": alerts.SLO_FAST_BURN, "severity": "critical"}
+HISTORY = 70  # minutes of clean traffic before an incident
+
+
+def unbroken(minutes):
+    return minutes == list(range(minutes[0], minutes[-1] + 1))
+
+
+def incidents(engine, rules, minutes, **scrapes):
+    """Runs one model for each keyword, and reads every minute."""
+    traffic = Traffic()
+    for model, each in scrapes.items():
+        traffic.serve(each, model=model)
+    return evaluate(engine, rules, traffic.series, range(minutes))
+
+
+def test_a_total_outage_is_one_page_that_starts_and_ends_promptly(engine):
+    def outage(rate):
+        return steady(HISTORY, rate) + steady(10, rate, 1) + steady(45, rate)
+
+    noisy_afterwards = outage(100)[: 2 * (HISTORY + 10)] + steady(45, 100, 0.0009)
+    history = incidents(
+        engine, spec(ANY_MODEL), 125, busy=outage(100), quiet=outage(2), noisy=noisy_afterwards
+    )
+
+    for model, within in (("busy", 3), ("quiet", 7), ("noisy", 3)):
+        paged = history.firing(**PAGE, model=model)
+        assert HISTORY < paged[0] <= HISTORY + within
+        assert unbroken(paged)
+        assert HISTORY + 10 <= paged[-1] < HISTORY + 20
+        [page] = history.alerts(**PAGE, model=model)
+        assert (page["slo"], page["owner"]) == ("availability", "search")
+
+
+def test_at_low_traffic_a_few_failures_page_nobody_and_all_failing_pages(engine):
+    one = steady(HISTORY, 1) + steady(1, 1, 1) + steady(20, 1)
+    two = steady(HISTORY, 2) + steady(1, 2, 1) + steady(20, 2)
+    history = incidents(
+        engine, spec(ANY_MODEL), 91, one=one, two=two, all=steady(HISTORY, 1) + steady(21, 1, 1)
+    )
+
+    assert history.alerts(model="one") == history.alerts(model="two") == []
+    assert history.value(90, BUDGET_REMAINING, model="one") < -9  # still charged
+    assert history.firing(**PAGE, model="all")[0] <= HISTORY + 7
+
+
+def test_on_and_off_errors_do_not_flap(engine):
+    def bursts(on, off):
+        return steady(HISTORY, 100) + (steady(on, 100, 1) + steady(off, 100)) * (60 // (on + off))
+
+    history = incidents(engine, spec(ANY_MODEL), 130, fast=bursts(1, 1), slow=bursts(1, 5), long=bursts(5, 5))
+
+    for model in ("fast", "slow", "long"):
+        paged = history.firing(**PAGE, model=model)
+        assert unbroken(paged), model
+        assert paged[0] <= HISTORY + 3
+        assert paged[-1] == 129
+
+
+def test_a_blip_gets_the_same_verdict_on_a_young_model_and_an_old_one(engine):
+    traffic = Traffic()
+    for age in (5, 400):
+        for errors in (20, 80, 95):
+            blip = steady(age, 100) + steady(1, 100, errors / 100) + steady(15, 100)
+            traffic.serve(blip, start=400 - age, model=f"{errors}-at-{age}")
+    traffic.serve(steady(16, 100, 1), start=400, model="new-and-broken")
+    history = evaluate(engine, spec(ANY_MODEL), traffic.series, range(400, 416))
+
+    # The page's threshold is 14.4 x 0.001 x 6,000 = 86.4 errors.
+    for errors, expected in ((20, []), (80, []), (95, [alerts.SLO_FAST_BURN])):
+        for age in (5, 400):
+            assert [a["alertname"] for a in history.alerts(model=f"{errors}-at-{age}")] == expected
+    assert history.firing(**PAGE, model="new-and-broken")[0] <= 405
+
+
+@pytest.mark.parametrize("window", ["7d", "90d"])
+def test_every_objective_can_page(engine, window):
+    targets = ("50", "90", "95", "99.999")
+    models = "\n".join(f"- {{name: m{t}, latency: {{target: {t}%, under: 200ms}}}}" for t in targets)
+    traffic = Traffic()
+    for target in targets:
+        traffic.serve(steady(HISTORY, 100) + steady(61, 100, 1), model=f"m{target}", slo="latency-200ms")
+    history = evaluate(engine, spec(models, f"window: {window}"), traffic.series, range(HISTORY + 61))
+
+    for target in targets:
+        assert HISTORY < history.firing(**PAGE, model=f"m{target}")[0] <= HISTORY + 60
+
+
+def test_a_spec_can_state_its_own_policy(engine):
+    rules = spec(ANY_MODEL, "burn: {page: {spend: 50%, within: 1h}, min_bad_events: 200}")
+    history = incidents(
+        engine,
+        rules,
+        HISTORY + 60,
+        total=steady(HISTORY, 100) + steady(60, 100, 1),
+        third=steady(HISTORY, 100) + steady(60, 100, 0.33),
+        few=steady(HISTORY, 3) + steady(60, 3, 1),
+    )
+
+    # Half of a 30-day budget at 99.9% is 21.6 minutes of total failure.
+    assert HISTORY + 21.6 <= history.firing(**PAGE, model="total")[0] <= HISTORY + 24
+    assert history.firing(**PAGE, model="third") == history.firing(**PAGE, model="few") == []
+
+
+def test_page_false_makes_tickets_and_routing_labels_reach_the_alert(engine):
+    rules = spec("- {name: m, availability: 99.9%, page: false, labels: {tier: gold}}")
+    history = incidents(engine, rules, 60, m=steady(5, 100) + steady(55, 100, 1))
+
+    assert {(a["alertname"], a["severity"], a["tier"]) for a in history.alerts()} == {
+        (name, "warning", "gold")
+        for name in (alerts.SLO_FAST_BURN, alerts.SLO_SLOW_BURN, alerts.SLO_BUDGET_SPENT)
+    }
+    # The whole budget is 43.2 minutes of total failure, however young the model.
+    assert 5 + 43 <= history.firing(alerts.SLO_BUDGET_SPENT)[0] <= 5 + 54
+
+
+def test_alerts_come_when_the_explanation_says(engine):
+    rules = spec('- {name: "strict-*", availability: 99.9%}\n- {name: "loose-*", availability: 90%}')
+    cases = [
+        (name, budget, share)
+        for name, budget in (("strict", "0.001"), ("loose", "0.1"))
+        for share in ("1", "0.1", "0.01")
+    ]
+    scrapes = {
+        f"{name}-{share}": steady(5, 1000) + steady(450, 1000, float(share)) for name, _, share in cases
+    }
+    history = incidents(engine, rules, 455, **scrapes)
+
+    for name, budget, share in cases:
+        for action, alert in (("page", alerts.SLO_FAST_BURN), ("ticket", alerts.SLO_SLOW_BURN)):
+            seconds = seconds_to_alert(rules, action, Decimal(budget), Decimal(share))
+            fired = history.firing(alert, model=f"{name}-{share}")
+            if seconds is None:
+                assert fired == []
+            else:
+                assert 0 <= fired[0] - 5 - seconds / 60 <= 7, (name, share, action)
+
+
+def test_a_vanished_or_missing_model_is_unmeasured_and_an_idle_one_is_not(engine):
+    rules = spec(
+        """
+        - {name: idle, availability: 99.9%}
+        - {name: vanishes, availability: 99.9%}
+        - {name: misspelt, namespace: ads, owner: ads, availability: 99.9%}
+        - {name: no-source, availability: 99.9%, first_response: {target: 99%, under: 1s}}
+        - {name: rolling-out, availability: 99.9%, latency: {target: 99%, under: 1s}}
+        - {name: sleeps, availability: 99.9%, scale_to_zero: true}
+        """
+    )
+    traffic = Traffic().serve(steady(45, 0), model="idle")
+    for model, minutes in (("vanishes", 20), ("sleeps", 20), ("no-source", 45), ("rolling-out", 45)):
+        traffic.serve(steady(minutes, 100), model=model, namespace="search")
+    traffic.serve(steady(37, 100), start=8, model="rolling-out", namespace="search", slo="latency-1000ms")
+    history = evaluate(engine, rules, traffic.series, range(45))
+
+    assert {(a["alertname"], a["namespace"], a["model"], a["slo"], a["owner"]) for a in history.alerts()} == {
+        (alerts.SLO_UNMEASURED, "search", "vanishes", "availability", "unowned"),
+        (alerts.SLO_UNMEASURED, "ads", "misspelt", "availability", "ads"),
+        (alerts.SLO_UNMEASURED, "search", "no-source", "first-response-1000ms", "unowned"),
+    }
+    assert 20 < history.firing(model="vanishes")[0] <= 35
+    assert history.firing(model="misspelt")[0] <= 15
+
+
+def test_lasting_disagreement_on_the_spec_is_one_ticket(engine):
+    rules = spec(settings="platform_owner: platform")
+
+    def exporter(cluster, pod, digest):
+        return f'triton_exporter_spec_info{{cluster="{cluster}", pod="{pod}", digest="{digest}"}}'
+
+    series = Traffic().serve(steady(50, 10)).series | {
+        exporter("updated", "a", "old"): gauge((15, 1), (35, None)),
+        exporter("updated", "a", rules.digest): gauge((15, None), (35, 1)),
+        exporter("stuck", "a", "old"): gauge((50, 1)),
+        exporter("stuck", "b", "older"): gauge((50, 1)),
+    }
+    [ticket] = evaluate(engine, rules, series, range(50)).alerts()
+
+    expected = {
+        "alertname": alerts.SPEC_MISMATCH,
+        "cluster": "stuck",
+        "owner": "platform",
+        "severity": "warning",
+    }
+    assert expected.items() <= ticket.items()
+
+
+@pytest.mark.parametrize("lost", [["1"], ["0", "1"]])
+def test_a_lost_fleet_exporter_is_one_ticket_for_the_platform(engine, lost):
+    traffic = Traffic()
+    for model in "abc":
+        traffic.serve(steady(10, 100), model=model)
+    for shard in "01":
+        traffic.series[f'triton_fleet_shards{{shard="{shard}"}}'] = gauge(
+            (10, 2), (30, None if shard in lost else 2)
+        )
+    history = evaluate(engine, spec(ANY_MODEL, "platform_owner: platform"), traffic.series, range(40))
+
+    assert [(a["alertname"], a["owner"]) for a in history.alerts()] == [
+        (alerts.FLEET_EXPORTER_LOST, "platform")
+    ]

@@ -1,0 +1,103 @@
+"""Down on a living observer's word, and only then."""
+
+import pytest
+
+from tests.rules.engines import evaluate
+from tests.rules.traffic import gauge, spec
+from triton_obs.bundle.promql import select
+from triton_obs.series import alerts
+from triton_obs.series.recorded import BUDGET, MODEL_DOWN, WINDOW
+
+RULES = """
+- {name: "*", uptime: 99.9%}
+- {name: "sleepy-*", uptime: 99.9%, scale_to_zero: true}
+"""
+ALWAYS = [(40, 1)]
+GONE = [(10, 1), (30, None)]
+FAILS = [(10, 1), (30, 0)]
+
+
+def replica(model, *, up=None, server=None, ready=None, pod="a", cluster="k8s"):
+    """What an exporter says of the model and of its Triton, and kube-state-metrics of the pod."""
+    where = {"cluster": cluster, "namespace": "ns", "pod": f"{model}-{pod}"}
+    reports = {
+        select("triton_model_up", model=model, **where): up,
+        select("triton_server_up", **where): server,
+        select("kube_pod_status_ready", condition="true", **where): ready,
+    }
+    return {name: gauge(*spans) for name, spans in reports.items() if spans}
+
+
+def test_each_way_to_be_up_down_or_unobserved(engine):
+    late = [(5, None), (5.5, 0), (29.5, 1)]
+    series = {
+        **replica("bystander", ready=ALWAYS),
+        **replica("unloaded", up=FAILS, server=ALWAYS, ready=ALWAYS),
+        **replica("all-pods-gone", up=GONE, server=GONE, ready=GONE),
+        **replica("killed-on-bare-metal", up=FAILS, server=FAILS, cluster="metal"),
+        **replica("left-the-fleet", up=GONE, server=FAILS, cluster="metal"),
+        **replica("one-of-two", up=FAILS, server=FAILS, ready=FAILS),
+        **replica("one-of-two", up=ALWAYS, server=ALWAYS, ready=ALWAYS, pod="b"),
+        **replica("rolled", up=[(10, 1), (0.5, 0), (29.5, None)], server=GONE, ready=GONE),
+        **replica("rolled", up=late, server=late, ready=late, pod="b"),
+        **replica("sleepy-gone", up=GONE, server=GONE, ready=GONE),
+        **replica("sleepy-broken", up=FAILS, server=ALWAYS, ready=FAILS),
+        select(
+            "triton_model_state", cluster="k8s", namespace="ns", model="sleepy-broken", state="unavailable"
+        ): gauge((10, None), (30, 1)),
+        **replica("sidecar-died", up=GONE, server=GONE, ready=ALWAYS),
+        **replica("half-blind", up=FAILS, server=FAILS, ready=FAILS),
+        **replica("half-blind", up=GONE, server=GONE, ready=ALWAYS, pod="b"),
+        **replica("exporter-died-on-bare-metal", up=GONE, server=GONE),
+        **replica("every-observer-died", up=GONE, server=GONE, ready=GONE, cluster="dark"),
+        **replica("still-loading", up=[(40, 0)], server=ALWAYS, ready=[(40, 0)]),
+    }
+    history = evaluate(engine, spec(RULES), series, range(40))
+
+    def verdicts(model):
+        return {history.value(minute, MODEL_DOWN, model=model) for minute in range(14, 40)}
+
+    def alerted(model):
+        return {alert["alertname"] for alert in history.alerts(model=model)}
+
+    # vmalert sees each step of a chain of rules one evaluation late.
+    patience = 5 if engine.name == "victoria-metrics" else 3
+    for model in ("unloaded", "all-pods-gone", "killed-on-bare-metal", "left-the-fleet", "sleepy-broken"):
+        assert verdicts(model) == {1}, model
+        assert 10 < history.firing(alerts.SLO_FAST_BURN, model=model)[0] <= 10 + patience, model
+    for model in ("one-of-two", "rolled", "sleepy-gone"):
+        assert (verdicts(model), alerted(model)) == ({0}, set()), model
+        assert history.value(39, WINDOW, window="30d", of="bad", model=model) == 0
+    for model in ("sidecar-died", "half-blind", "exporter-died-on-bare-metal", "every-observer-died"):
+        assert (verdicts(model), alerted(model)) == ({None}, {alerts.SLO_UNMEASURED}), model
+    assert (verdicts("still-loading"), alerted("still-loading")) == ({None}, set())
+
+
+@pytest.mark.parametrize("interval", ["30s", "1m"])
+def test_downtime_is_counted_in_seconds(engine, interval):
+    series = replica("m", up=[(20, 1), (10, 0), (20, 1)], server=[(50, 1)])
+    history = evaluate(engine, spec(RULES), series, range(50), interval=interval)
+
+    # The first minute of an outage cannot be told from a rolling update.
+    assert 540 <= history.value(49, WINDOW, window="30d", of="bad") <= 600
+    assert history.firing(alerts.SLO_FAST_BURN)[-1] < 40
+
+
+def test_a_glob_forgets_a_model_a_day_after_it_leaves_and_a_name_does_not(engine):
+    day = 24 * 60
+    left = {"up": [(30, 1), (day + 60, None)], "ready": [(30, 1), (day + 60, None)]}
+    series = (
+        replica("bystander", ready=[(day + 90, 1)]) | replica("globbed", **left) | replica("named", **left)
+    )
+    series[select("triton_model_up", model="moved", namespace="old")] = gauge(*left["up"])
+    series[select("triton_model_up", model="moved", namespace="new")] = gauge((day + 90, 1))
+    rules = spec(RULES + "- {name: named, uptime: 99.9%}\n- {name: moved, uptime: 99.9%}")
+    history = evaluate(engine, rules, series, [day + 20, day + 80], interval="4m")
+
+    def judged(minute):
+        return {(labels["namespace"], labels["model"]) for labels, _ in history.samples(minute, BUDGET)}
+
+    assert judged(day + 20) == {("ns", "globbed"), ("ns", "named"), ("old", "moved"), ("new", "moved")}
+    assert judged(day + 80) == {("ns", "named"), ("new", "moved")}
+    assert history.firing(alerts.SLO_FAST_BURN, model="globbed") == [day + 20]
+    assert history.firing(alerts.SLO_FAST_BURN, model="named") == [day + 20, day + 80]
