@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from triton_obs import __version__
-from triton_obs.cli.export_options import Address, Duration, access_options, local_target
+from triton_obs.cli.export_options import access_options, address, duration, local_target
 from triton_obs.errors import UserError
 from triton_obs.exporter.observer import Observer
 from triton_obs.exporter.page import Page, Sample
@@ -38,16 +38,32 @@ _log = logging.getLogger(__name__)
 )
 @access_options
 @click.option(
-    "--listen", type=Address("0.0.0.0"), default="0.0.0.0:9420", show_default=True, help="Where to serve."
+    "--listen",
+    metavar="HOST:PORT",
+    callback=address("0.0.0.0"),
+    default="0.0.0.0:9420",
+    show_default=True,
+    help="Where to serve.",
 )
-@click.option("--otlp-listen", type=Address("127.0.0.1"), help="Receive Triton's traces here, such as :4318.")
+@click.option(
+    "--otlp-listen",
+    metavar="HOST:PORT",
+    callback=address("127.0.0.1"),
+    help="Receive Triton's traces here, such as :4318.",
+)
 @click.option("--otlp-forward", metavar="URL", help="Pass the traces on to this OTLP/HTTP collector.")
 @click.option(
-    "--interval", type=Duration(0.01, 3600), default="15s", show_default=True, help="Time between polls."
+    "--interval",
+    metavar="DURATION",
+    callback=duration(0.01, 3600),
+    default="15s",
+    show_default=True,
+    help="Time between polls.",
 )
 @click.option(
     "--hold",
-    type=Duration(0, 86400),
+    metavar="DURATION",
+    callback=duration(0, 86400),
     help=f"How long a new counter shows zero, for a scrape to see. [default: {HOLD_INTERVALS} intervals]",
 )
 @click.option("--once", is_flag=True, help="Print one page, of all that Triton has counted, and exit.")

@@ -6,7 +6,7 @@ import socket
 import ssl
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import click
@@ -22,35 +22,37 @@ _API_PORT, _METRICS_PORT = 8000, 8002
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-class Duration(click.ParamType):
-    name = "duration"
+Value = TypeVar("Value")
+Callback = Callable[[click.Context, click.Parameter, str | None], Value | None]
 
-    def __init__(self, least: float, most: float) -> None:
-        self._least, self._most = least, most
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+def duration(least: float, most: float) -> Callback[float]:
+    def convert(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+        if text is None:
+            return None
         try:
-            seconds = 0.0 if str(value) == "0" else float(parse_duration(str(value)))
+            seconds = 0.0 if text == "0" else float(parse_duration(text))
         except ValueError as error:
-            self.fail(str(error), param, ctx)
-        if not self._least <= seconds <= self._most:
-            self.fail(f"{value} is not between {self._least:g}s and {self._most:g}s.", param, ctx)
+            raise click.BadParameter(str(error)) from error
+        if not least <= seconds <= most:
+            raise click.BadParameter(f"{text} is not between {least:g}s and {most:g}s.")
         return seconds
 
+    return convert
 
-class Address(click.ParamType):
-    name = "host:port"
 
-    def __init__(self, default_host: str) -> None:
-        self._default_host = default_host
-
+def address(default_host: str) -> Callback[tuple[str, int]]:
     def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[str, int]:
-        host, _, port = str(value).rpartition(":")
+        _context: click.Context, _option: click.Parameter, text: str | None
+    ) -> tuple[str, int] | None:
+        if text is None:
+            return None
+        host, _, port = text.rpartition(":")
         if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535) or "/" in host:
-            self.fail(f"{value!r} is not HOST:PORT, such as 127.0.0.1:9420.", param, ctx)
-        return host.strip("[]") or self._default_host, int(port)
+            raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9420.")
+        return host.strip("[]") or default_host, int(port)
+
+    return convert
 
 
 def access_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -104,10 +106,10 @@ def local_target(api: str | None, metrics: str | None) -> Target:
     parts = urlsplit(given)
     host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname
     # Every machine's Triton is at localhost, and rules would take two with one name for one.
-    address = parts.netloc.replace("localhost", socket.gethostname()) if host == "localhost" else parts.netloc
+    name = parts.netloc.replace("localhost", socket.gethostname()) if host == "localhost" else parts.netloc
     return Target(
         api_url=checked_url(api or f"{parts.scheme}://{host}:{_API_PORT}"),
         metrics_url=checked_url(metrics or f"{parts.scheme}://{host}:{_METRICS_PORT}", "/metrics"),
         namespace=os.environ.get("POD_NAMESPACE", ""),
-        pod=os.environ.get("POD_NAME") or address,
+        pod=os.environ.get("POD_NAME") or name,
     )

@@ -87,8 +87,8 @@ def _record_durations(evidence: Evidence, ledger: Ledger) -> None:
     if gaps := histogram(evidence.activity.counts, nv.VLLM_TOKEN_GAP):
         observe(models.TOKEN_GAP, SloSource.VLLM, gaps)
     if traced and not evidence.handed_off and not (evidence.config and evidence.config.is_ensemble):
-        ledger.observe(models.QUEUE_DURATION, key, traced_histogram(traces and traces.queue))
-        ledger.observe(models.COMPUTE_DURATION, key, traced_histogram(traces and traces.compute))
+        ledger.observe(models.QUEUE_DURATION, key, traced_histogram(traces.queue if traces else None))
+        ledger.observe(models.COMPUTE_DURATION, key, traced_histogram(traces.compute if traces else None))
 
 
 def _record_gauges(evidence: Evidence, ledger: Ledger) -> None:

@@ -1,0 +1,134 @@
+"""The exporter's CPU and memory, against parsing and rendering the same page with prometheus_client.
+
+    python -m benchmarks.exporter              # a cycle on 100 and on 1,000 busy models
+    python -m benchmarks.exporter --soak 600   # memory over ten minutes, with models coming and going
+
+The exporter is the real command in a process of its own, scraped once a cycle as Prometheus would scrape
+it. Triton is the tests' stand-in, with summaries on. Linux only.
+"""
+
+import argparse
+import itertools
+import re
+import statistics
+import tempfile
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.exporter.stand_in import QUANTILES, Server, Simulation, answering_as
+from tests.exporter.watching import ALL, spec_text
+from triton_obs.demo.exporter import Exporter
+from triton_obs.triton.fetch import fetch
+
+AS_PROMETHEUS = {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"}
+CYCLES = 40  # two rounds of everything that is asked for rarely
+
+
+class BusyTriton(Server):
+    """Every model has new requests on every page."""
+
+    def __init__(self, models):
+        self.simulation = Simulation()
+        self.polled = threading.Semaphore(0)
+        self._numbers = itertools.count()
+        self._answer = answering_as(self.simulation)
+        super().__init__(self._answer)
+        self.faults["/metrics"] = self._metrics
+        for _ in range(models):
+            self.add_model()
+
+    def add_model(self):
+        self.simulation.load(f"model-{next(self._numbers):06}", quantiles=QUANTILES)
+
+    def _metrics(self, handler):
+        for version in list(self.simulation.versions.values()):
+            version.succeed(1500)
+            version.fail(2)
+        self._answer(handler)
+        self.polled.release()
+
+
+def exporter_of(triton, folder, interval):
+    spec = Path(folder, "slo.yaml")
+    spec.write_text(spec_text(ALL))
+    flags = [f"--triton={triton.url}", f"--triton-metrics={triton.url}"]
+    return Exporter(spec, None, flags, interval=interval)
+
+
+def cpu_seconds(pid):
+    return time.clock_gettime((~pid << 3) | 2)  # what clock_getcpuclockid() computes
+
+
+def megabytes(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def scrape_cycles(triton, exporter, cycles):
+    for _ in range(cycles):
+        triton.polled.acquire()
+        page = fetch(f"{exporter.url}/metrics", timeout=30, headers=AS_PROMETHEUS)
+    return page
+
+
+def library_seconds(page):
+    started = time.thread_time()
+    families = list(text_string_to_metric_families(page))
+    generate_latest(SimpleNamespace(collect=lambda: families))
+    return time.thread_time() - started
+
+
+def measure(models, interval):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        BusyTriton(models) as triton,
+        exporter_of(triton, folder, interval) as exporter,
+    ):
+        pid = exporter.process.pid
+        scrape_cycles(triton, exporter, 8)
+        before = cpu_seconds(pid)
+        served = scrape_cycles(triton, exporter, CYCLES)
+        cycle = (cpu_seconds(pid) - before) / CYCLES
+        peak, page = megabytes(pid, "VmHWM"), triton.simulation.page().decode()
+    library = statistics.median(library_seconds(page) for _ in range(5))
+    series = sum(not line.startswith(b"#") for line in served.splitlines())
+    print(
+        f"{models} models, {page.count(chr(10))} lines in, {series} series out: {cycle * 1000:.1f} ms a cycle, "
+        f"{cycle / library:.2f} of prometheus_client's {library * 1000:.0f} ms; {peak:.0f} MB at most"
+    )
+    return cycle
+
+
+def soak(seconds):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        BusyTriton(30) as triton,
+        exporter_of(triton, folder, "500ms") as exporter,
+    ):
+        started, replaced = time.monotonic(), 0
+        for tenth in range(1, 11):
+            while time.monotonic() - started < seconds * tenth / 10:
+                page = scrape_cycles(triton, exporter, 1)
+                for key in list(triton.simulation.versions)[:2]:
+                    del triton.simulation.versions[key]
+                    triton.add_model()
+                    replaced += 1
+            resident = megabytes(exporter.process.pid, "VmRSS")
+            lines = len(page.splitlines())
+            print(
+                f"{seconds * tenth / 10:5.0f} s: {replaced} models replaced, {lines} lines, {resident:.1f} MB"
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--soak", type=float, metavar="SECONDS")
+    if duration := parser.parse_args().soak:
+        soak(duration)
+    else:
+        small, large = measure(100, "400ms"), measure(1000, "2s")
+        print(f"1,000 models cost {large / small:.1f} times what 100 do")

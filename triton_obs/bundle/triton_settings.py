@@ -1,0 +1,80 @@
+"""The settings of Triton that make its histogram exact, and its summaries tight, for a spec."""
+
+import json
+import re
+import zlib
+from decimal import Decimal
+
+from triton_obs.spec import burn
+from triton_obs.spec.model import Entry, Objective, Spec
+from triton_obs.spec.units import format_decimal
+from triton_obs.triton.metrics import FIRST_RESPONSE
+
+# In milliseconds. Besides the thresholds, these give dashboards their percentiles.
+_BUCKETS = (1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000)
+# Shares of requests above a quantile. These give p50, p95 and p99, and show a model that is all slow.
+_TAILS = tuple(map(Decimal, ("0.95", "0.5", "0.05", "0.01")))
+_MOST_QUANTILES = 16  # Triton visits each of them for every request
+_RANK_ERROR = Decimal("0.05")  # as a share of the tail
+
+
+def triton_settings(spec: Spec) -> dict[str, str]:
+    """Files by their path in the bundle. There are none for a spec with no threshold on latency."""
+    entries = [entry for entry in spec.entries if _timed(entry)]
+    if not entries:
+        return {}
+    files = {"triton/summary_quantiles.txt": _summary_flags(spec)}
+    for entry in entries:
+        files[f"triton/model_metrics/{_file_name(entry)}.pbtxt"] = _model_metrics(entry)
+    return files
+
+
+def _timed(entry: Entry) -> list[Objective]:
+    return [objective for objective in entry.objectives if objective.under is not None]
+
+
+def _file_name(entry: Entry) -> str:
+    """The model's name where that is safe on every file system; otherwise made so, and made unique."""
+    name = f"{entry.namespace}.{entry.name}" if entry.namespace else entry.name
+    safe = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:80]
+    return name if safe == name else f"{safe}.{zlib.crc32(repr((entry.namespace, entry.name)).encode()):08x}"
+
+
+def _model_metrics(entry: Entry) -> str:
+    bounds = set(_BUCKETS)
+    for objective in _timed(entry):
+        milliseconds = (objective.under or 0) * 1000
+        if milliseconds % 1 == 0:
+            bounds |= {int(milliseconds) - 1, int(milliseconds)}
+    where = f" in namespace {json.dumps(entry.namespace)}" if entry.namespace else ""
+    return f"""\
+# Written by triton-obs for {json.dumps(entry.name)}{where}.
+# Append it to the model's config.pbtxt, start Triton with --metrics-config=histogram_latencies=true,
+# and unload and load the model. It needs Triton 26.01, or 24.11 for a streaming model.
+# Triton drops fractions of a millisecond, so it is the bound 1 below a threshold that means "under" it.
+model_metrics {{
+  metric_control: [
+    {{
+      metric_identifier: {{ family: "{FIRST_RESPONSE}" }}
+      histogram_options: {{ buckets: [ {", ".join(map(str, sorted(bounds)))} ] }}
+    }}
+  ]
+}}
+"""
+
+
+def _summary_flags(spec: Spec) -> str:
+    """An estimate stays between neighbouring quantiles, so they go where a decision changes."""
+    budgets = sorted({objective.budget for entry in spec.entries for objective in _timed(entry)})
+    by_importance = [
+        *_TAILS,
+        *budgets,
+        *(budget * tier.threshold(budget) for tier in burn.tiers(spec) for budget in budgets),
+        *(budget * Decimal(factor) for factor in ("0.1", "0.5", "2", "4") for budget in budgets),
+    ]
+    tails = [tail for tail in dict.fromkeys(round(tail, 8) for tail in by_importance) if 0 < tail < 1]
+    quantiles = ",".join(
+        f"{format_decimal(1 - tail)}:{format_decimal(min(tail, 1 - tail) * _RANK_ERROR)}"
+        for tail in sorted(tails[:_MOST_QUANTILES], reverse=True)
+    )
+    return f"--metrics-config=summary_latencies=true\n--metrics-config=summary_quantiles={quantiles}\n"
