@@ -55,16 +55,20 @@ class Observer:
         access: Access | None = None,
         extensions: Sequence[Extension] = (),
         traces: Traces | None = None,
+        from_zero: bool = False,
         once: bool = False,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """With `once`, the first page holds all that Triton has counted, and no probe is sent."""
+        """`from_zero`: no other observer has counted anything of this Triton, so its history is new.
+
+        `once`: from zero, with no hold and no probes, for a single page.
+        """
         # Whether each model is up and, if probed, has passed; and which are probed. None unless Triton is up.
         self._readiness: tuple[dict[str, bool], list[str]] | None = None
         self._timing, self._extensions, self._traces = timing, extensions, traces
         self._once, self._clock = once, clock
         self._sources = TritonSources(target, timing, access or Access(), tracing=traces is not None)
-        self._counting = Counting(timing, from_zero=once)
+        self._counting = Counting(timing, from_zero=from_zero or once)
         self._ensembles = Ensembles()
         self._states = States(timing.expiry)
         self._probes = Probes(target.pod)
