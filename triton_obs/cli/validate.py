@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from triton_obs.spec import Spec, load_all_clusters, load_spec
+from triton_obs.spec.explain import explain
 from triton_obs.spec.units import format_duration
 
 
@@ -28,7 +29,8 @@ def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> N
     callback=_print_schema,
     help="Print the spec's JSON Schema, for editors, and exit.",
 )
-def command(path: Path, cluster: str | None) -> None:
+@click.option("--explain", "explained", is_flag=True, help="Say what each SLO allows and how soon it alerts.")
+def command(path: Path, cluster: str | None, explained: bool) -> None:
     """Check SPEC, a YAML file or a folder of them, and list every error."""
     if cluster:
         specs = {cluster: load_spec(path, cluster=cluster)}
@@ -37,6 +39,8 @@ def command(path: Path, cluster: str | None) -> None:
         specs = {name: whole.for_cluster(name) for name in whole.clusters} or {"": whole}
     for name, spec in specs.items():
         click.echo(f"{path} is valid{f' for cluster {name}' if name else ''}: {_summary(spec)}")
+        if explained:
+            click.echo("\n".join(explain(spec)))
 
 
 def _summary(spec: Spec) -> str:
