@@ -10,8 +10,15 @@ from typing import TYPE_CHECKING
 import click
 
 from triton_obs import __version__
+from triton_obs.cli.budget_options import budget_options
 from triton_obs.cli.export_options import access_options, address, duration, local_target
+from triton_obs.cli.fleet_options import fleet_options
 from triton_obs.errors import UserError
+from triton_obs.exporter.budget import Budget, Limits
+from triton_obs.exporter.fleet.member import Observing
+from triton_obs.exporter.fleet.settings import FleetSettings
+from triton_obs.exporter.fleet.shard import Fleet
+from triton_obs.exporter.gpu.options import JoinOptions, join_options, local_extensions
 from triton_obs.exporter.observer import Observer
 from triton_obs.exporter.page import Page, Sample
 from triton_obs.exporter.probe_request import REQUEST_ID_PREFIX
@@ -37,6 +44,7 @@ _log = logging.getLogger(__name__)
     "--triton-metrics", metavar="URL", help="Triton's metrics. [default: port 8002 of the same host]"
 )
 @access_options
+@join_options
 @click.option(
     "--listen",
     metavar="HOST:PORT",
@@ -67,6 +75,8 @@ _log = logging.getLogger(__name__)
     help=f"How long a new counter shows zero, for a scrape to see. [default: {HOLD_INTERVALS} intervals]",
 )
 @click.option("--once", is_flag=True, help="Print one page, of all that Triton has counted, and exit.")
+@fleet_options
+@budget_options
 def command(
     *,
     spec: Path | None,
@@ -74,40 +84,54 @@ def command(
     triton: str | None,
     triton_metrics: str | None,
     access: Access,
+    join: JoinOptions,
     listen: tuple[str, int],
     otlp_listen: tuple[str, int] | None,
     otlp_forward: str | None,
     interval: float,
     hold: float | None,
     once: bool,
+    fleet: FleetSettings | None,
+    limits: Limits,
 ) -> None:
-    """Measure a Triton against the spec, and serve the result to Prometheus."""
+    """Measure a Triton, or a fleet of them, against the spec, and serve the result to Prometheus."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     if otlp_forward and not otlp_listen:
         raise UserError("--otlp-forward needs --otlp-listen.")
-    timing = Timing(interval, HOLD_INTERVALS * interval if hold is None else hold)
-    target = local_target(triton, triton_metrics)
+    timing = Timing(interval, 0 if once else HOLD_INTERVALS * interval if hold is None else hold)
     spec_file = SpecFile(spec, cluster)
+    board = Board(stale_after=timing.stale_after)
 
     with contextlib.ExitStack() as stack:
         receiver = (
             stack.enter_context(_receiver(*otlp_listen, otlp_forward)) if otlp_listen and not once else None
         )
-        observer = Observer(target, timing, access=access, traces=receiver, once=once)
+        if fleet:
+            shard = Fleet(fleet, Observing(timing, access, join, once))
+            shard.check()
+            subject, identity = f"the pods that {fleet.api.url} lists", ("", "")
+        else:
+            target = local_target(triton, triton_metrics)
+            extensions = local_extensions(join)
+            observer = Observer(
+                target, timing, access=access, extensions=extensions, traces=receiver, once=once
+            )
+            board.objection = observer.objection
+            subject, identity = target.metrics_url, (target.namespace, target.pod)
+        budget = Budget(limits, timing, identity)
 
         def cycle() -> Sequence[Page]:
-            page = observer.cycle(spec_file.refresh())
+            current = spec_file.refresh()
+            pages = shard.cycle(current) if fleet else [observer.cycle(current)]
             own = [Sample(exported.BUILD_INFO, (__version__,), 1), *spec_file.samples()]
             own += [Sample(*sample) for sample in receiver.health()] if receiver else []
-            return [page, Page(target.namespace, target.pod, own)]
+            return budget.limit([*pages, Page(*identity, own)], current)
 
         if once:
             sys.stdout.buffer.write(render(cycle()))
             return
-        board = Board(stale_after=timing.stale_after)
-        board.objection = observer.objection
         port = stack.enter_context(serve(board, *listen))
-        _log.info("watching %s; serving on %s:%d", target.metrics_url, listen[0], port)
+        _log.info("watching %s; serving on %s:%d", subject, listen[0], port)
         run_until_signalled(cycle, board, interval)
 
 

@@ -1,0 +1,32 @@
+"""Each node's dcgm-exporter, read once a cycle for all the Tritons on that node."""
+
+from collections.abc import Iterable
+
+from triton_obs.exporter.fleet.containers import dcgm_port
+from triton_obs.exporter.fleet.pods import KubePod
+from triton_obs.exporter.gpu.dcgm import SharedDcgm
+from triton_obs.triton.api import Access
+
+
+class NodeDcgms:
+    def __init__(self, interval: float, access: Access) -> None:
+        self._max_age, self._access = interval / 2, access
+        self._readers: dict[tuple[str, str], SharedDcgm] = {}
+        self._urls: dict[str, str] = {}
+
+    def update(self, pods: Iterable[KubePod]) -> None:
+        # Of two on one node, as in a rollout, the one that is staying wins.
+        ordered = sorted(pods, key=lambda pod: (pod.metadata.deletion_timestamp is None, pod.key))
+        self._urls = {
+            pod.spec.node_name: f"http://{pod.host}:{dcgm_port(pod)}/metrics"
+            for pod in ordered
+            if pod.host and pod.spec.node_name
+        }
+        self._readers = {key: self._readers[key] for key in self._urls.items() if key in self._readers}
+
+    def on(self, node: str) -> SharedDcgm | None:
+        if (url := self._urls.get(node)) is None:
+            return None
+        if (node, url) not in self._readers:
+            self._readers[node, url] = SharedDcgm(url, self._max_age, self._access)
+        return self._readers[node, url]

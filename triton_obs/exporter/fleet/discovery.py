@@ -1,0 +1,44 @@
+"""The pods that the API lists now, or listed last."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from triton_obs.exporter.fleet.api import KubeApi, PodQuery
+from triton_obs.exporter.fleet.pods import KubePod
+from triton_obs.exporter.fleet.settings import Scope
+from triton_obs.exporter.source import Source
+
+
+@dataclass(frozen=True)
+class Sighting:
+    pod: KubePod
+    fresh: bool  # False while the API cannot say what has become of the pod
+
+
+class Discovery:
+    """Each query fails alone, so a namespace that is forbidden does not blind the others."""
+
+    def __init__(self, api: KubeApi, scope: Scope, usual_selectors: Sequence[str]) -> None:
+        self.sources = [
+            Source(
+                f"pods({selector}) in {namespace or 'all namespaces'}",
+                PodQuery(api, namespace, selector).read,
+            )
+            for namespace in scope.namespaces or ("",)
+            for selector in scope.selectors or usual_selectors
+        ]
+        self._last: dict[Source[tuple[KubePod, ...]], tuple[KubePod, ...]] = {}
+
+    @property
+    def succeeded(self) -> bool:
+        return all(source.value is not None for source in self.sources)
+
+    def sightings(self) -> dict[tuple[str, str], Sighting]:
+        """Call after the sources have been polled."""
+        self._last |= {source: source.value for source in self.sources if source.value is not None}
+        return {each.pod.key: each for fresh in (False, True) for each in self._seen(fresh)}
+
+    def _seen(self, fresh: bool) -> Iterator[Sighting]:
+        for source, pods in self._last.items():
+            if (source.value is not None) == fresh:
+                yield from (Sighting(pod, fresh) for pod in pods)

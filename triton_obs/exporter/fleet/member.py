@@ -1,0 +1,69 @@
+"""One pod of the fleet, from its discovery until its last counts have been scraped."""
+
+from dataclasses import dataclass
+
+from triton_obs.exporter.fleet.pods import KubePod
+from triton_obs.exporter.gpu.dcgm import SharedDcgm
+from triton_obs.exporter.gpu.join import GpuJoin
+from triton_obs.exporter.gpu.options import JoinOptions
+from triton_obs.exporter.observer import Observer
+from triton_obs.exporter.page import Page
+from triton_obs.exporter.pod import Pod, PodMetadata
+from triton_obs.exporter.settings import Target, Timing
+from triton_obs.series import exported
+from triton_obs.spec.model import Spec
+from triton_obs.triton.api import Access
+
+# The series from which rules conclude that a model is down.
+_VERDICTS = {exported.SERVER_UP, exported.MODEL_UP, exported.MODEL_STATE, exported.PROBE_SUCCESS}
+
+
+@dataclass(frozen=True)
+class Observing:
+    """How every pod is observed."""
+
+    timing: Timing
+    access: Access
+    join: JoinOptions
+    once: bool = False
+
+
+class Member:
+    def __init__(self, pod: KubePod, target: Target, observing: Observing, *, from_zero: bool) -> None:
+        self._pod, self._target = pod, target
+        self._gpus = GpuJoin(pod.spec.node_name)
+        metadata = PodMetadata(self._describe, observing.join.pod_labels, observing.join.metric_tags)
+        self._observer = Observer(
+            target,
+            observing.timing,
+            access=observing.access,
+            extensions=(self._gpus, metadata),
+            once=observing.once,
+            from_zero=from_zero,
+        )
+
+    def follow(self, pod: KubePod, target: Target, dcgm: SharedDcgm | None) -> None:
+        """A StatefulSet's pod comes back under its name, perhaps on another node, and its series carry on."""
+        if (pod.metadata.uid, target) != (self._pod.metadata.uid, self._target):
+            self._observer.retarget(target)
+            self._gpus.start_over(pod.spec.node_name)
+        self._gpus.read_dcgm_with(dcgm.read if dcgm else None)
+        self._pod, self._target = pod, target
+
+    def observe(self, spec: Spec, *, address_is_sure: bool) -> Page:
+        """Silence at an address that the pod may have left says nothing about its models."""
+        page = self._observer.cycle(spec)
+        if address_is_sure or any(s.metric is exported.SERVER_UP and s.value for s in page.samples):
+            return page
+        return Page(page.namespace, page.pod, [s for s in page.samples if s.metric not in _VERDICTS])
+
+    def leave(self, spec: Spec, *, handed_over: bool) -> Page | None:
+        """None once nothing is left to say. Of a pod that a sidecar has taken, only the last counts."""
+        page = self._observer.depart(spec)
+        if page and handed_over:
+            return Page(page.namespace, page.pod, [s for s in page.samples if s.metric.type != "gauge"])
+        return page
+
+    def _describe(self) -> Pod:
+        pod = self._pod
+        return Pod(pod.metadata.name, pod.spec.node_name, pod.metadata.labels, pod.owner)

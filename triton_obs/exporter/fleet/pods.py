@@ -1,0 +1,119 @@
+"""The few fields of a pod that discovery reads. Decoding skips the rest without building it."""
+
+import ipaddress
+from datetime import datetime
+
+import msgspec
+
+
+class _Message(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Owner(_Message):
+    name: str = ""
+    controller: bool = False
+
+
+class Metadata(_Message):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+
+class Port(_Message):
+    container_port: int = 0
+    name: str = ""
+
+
+class Variable(_Message):
+    name: str = ""
+    value: str = ""
+
+
+class Container(_Message):
+    name: str = ""
+    image: str = ""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    ports: tuple[Port, ...] = ()
+    env: tuple[Variable, ...] = ()
+
+    @property
+    def command_line(self) -> str:
+        return " ".join((*self.command, *self.args))
+
+    def port_named(self, *names: str) -> int | None:
+        return next((port.container_port for name in names for port in self.ports if port.name == name), None)
+
+
+class PodSpec(_Message):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+
+
+class Running(_Message):
+    started_at: datetime | None = None
+
+
+class ContainerState(_Message):
+    running: Running | None = None
+
+
+class ContainerStatus(_Message):
+    name: str = ""
+    state: ContainerState = msgspec.field(default_factory=ContainerState)
+
+
+class PodStatus(_Message):
+    phase: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class KubePod(_Message):
+    metadata: Metadata
+    spec: PodSpec
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.metadata.namespace, self.metadata.name
+
+    @property
+    def owner(self) -> str:
+        return next((owner.name for owner in self.metadata.owner_references if owner.controller), "")
+
+    @property
+    def host(self) -> str | None:
+        """The pod's address as a URL spells it, if it has one that may be contacted."""
+        if self.status.phase in ("Succeeded", "Failed"):  # it still shows an address, which may be another's
+            return None
+        try:
+            address = ipaddress.ip_address(self.status.pod_ip)
+        except ValueError:
+            return None
+        plain = getattr(address, "ipv4_mapped", None) or address
+        if plain.is_link_local or plain.is_multicast or plain.is_unspecified:
+            return None
+        return f"[{address}]" if address.version == 6 else str(address)
+
+    def started_after(self, container: Container, moment: float) -> bool:
+        """Whether the container is known not to have been running at that Unix time."""
+        for status in self.status.container_statuses:
+            if status.name == container.name:
+                running = status.state.running
+                return not running or (
+                    running.started_at is not None and running.started_at.timestamp() > moment
+                )
+        return False
+
+
+class PodList(_Message):
+    metadata: Metadata
+    items: tuple[KubePod, ...] | None = None
