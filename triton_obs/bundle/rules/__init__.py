@@ -1,7 +1,7 @@
 """The recording rules. Only declarations and custom SLOs grow with the spec; the rest serve all models."""
 
 from triton_obs.bundle.rule_file import Record, RuleFile
-from triton_obs.bundle.rules import counts, objectives, uptime, verdicts, windows
+from triton_obs.bundle.rules import counts, objectives, traffic, uptime, verdicts, windows
 from triton_obs.spec.burn import LONGEST_DIRECT_WINDOW, tiers
 from triton_obs.spec.model import MINUTE, Spec
 
@@ -44,4 +44,5 @@ def recording_files(spec: Spec) -> list[RuleFile]:
         ),
         windows.hourly_file(long),
         RuleFile("40-budgets", "The long windows, and what is left of each budget.", slow, 2 * MINUTE),
+        traffic.traffic_file(),
     ]
