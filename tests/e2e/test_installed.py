@@ -112,9 +112,10 @@ def test_the_demo_pages_counts_as_the_client_does_and_ends_by_itself(demos):
     assert status == 0, output
     assert "PAGE: TritonSLOFastBurn" in output
     assert "\x1b" not in output
+    assert re.search(r"chat +availability .* unknown", output)
 
     counts = compared_counts(output)
-    assert set(counts) == {("chat", "1"), ("classifier", "1"), ("classifier", "2"), ("pipeline", "1")}
+    assert set(counts) == {("classifier", "1"), ("classifier", "2"), ("pipeline", "1")}
     for sent, counted, failed, counted_bad in counts.values():
         assert (counted, counted_bad) == (sent, failed)
         assert sent > failed

@@ -60,7 +60,7 @@ def command(output: Path, keep_running: bool) -> None:
         tour.run()
         if keep_running:
             tour.keep_running()
-    screen.say(f"All stopped. The bundle is in {output}. To explore it live, add --keep-running.", "")
+    screen.say(f"All stopped (--keep-running keeps it up). The bundle is in {output}.", "")
 
 
 def _generate(output: Path, screen: Screen) -> None:

@@ -1,5 +1,6 @@
 """The demo's tables. Every number but the client's own is read from Prometheus."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich.table import Table
@@ -23,34 +24,34 @@ Tallies = dict[tuple[str, ...], Tally]  # by model and version
 
 
 def slo_table(spec: Spec, prometheus: Prometheus) -> Table:
-    burn_rate = f'{recorded.BURN_RATE}{{window="1h"}}'
-    events, bad_events, burns, budgets = (
+    events, bad_events, burns = (
         _sum_by(prometheus, str(series), "model", "slo")
-        for series in (exported.SLO_EVENTS, exported.SLO_BAD_EVENTS, burn_rate, recorded.BUDGET_REMAINING)
+        for series in (exported.SLO_EVENTS, exported.SLO_BAD_EVENTS, f'{recorded.BURN_RATE}{{window="1h"}}')
     )
-    result = table(("model", "SLO"), ("target", "events", "bad", "good", "burn 1h", "budget"))
-    result.caption = "Counts are live. Burn is worked out every minute, budget left every two."
-    result.caption_justify = "left"
+    result = table(("model", "SLO"), ("target", "events", "bad", "good", "budget", "burn 1h"))
     for entry in spec.entries:
         for objective in entry.objectives:
             key = (entry.name, objective.slo)
-            total, bad = events.get(key), bad_events.get(key)
-            good = 1 - bad / total if total and bad is not None else None
+            target = format_percent(objective.target)
+            total, bad = events.get(key), bad_events.get(key, 0)
+            if not total:
+                result.add_row(
+                    *key, target, "-", "-", "unknown" if total is None else "idle", "-", "-", style="dim"
+                )
+                continue
+            # The recorded budget is the same sum, but minutes old: it would read 100% beside the page.
+            budget_left = 1 - bad / (total * float(objective.budget))
             result.add_row(
                 *key,
-                format_percent(objective.target),
-                _cell("{:,.0f}", total),
-                _cell("{:,.0f}", bad),
-                _cell("{:.1%}", good),
-                _cell("{:,.1f}x", burns.get(key)),
-                _cell("{:,.0%}", budgets.get(key)),
-                style="dim" if good is None else "green" if good >= objective.target else "red",
+                target,
+                f"{total:,.0f}",
+                f"{bad:,.0f}",
+                f"{1 - bad / total:.1%}",
+                f"{budget_left:.0%}" if budget_left >= 0 else "spent",
+                f"{burns[key]:.1f}x" if key in burns else "-",
+                style="green" if budget_left >= 0 else "red",
             )
     return result
-
-
-def _cell(template: str, value: float | None) -> str:
-    return "-" if value is None else template.format(value)
 
 
 def alert_table(alert: Alert) -> Table:
@@ -58,15 +59,16 @@ def alert_table(alert: Alert) -> Table:
     result.add_column(style="bold")
     result.add_column(overflow="fold")
     labels = ", ".join(f"{name}={value}" for name, value in alert.labels.items() if name != "alertname")
-    for name, text in {"labels": labels, **alert.annotations}.items():
+    first = {"summary": "", "description": "", "labels": labels}
+    for name, text in (first | alert.annotations).items():
         result.add_row(name, Text(text.strip()))
     return result
 
 
-def client_tallies(client: Client) -> Tallies:
+def client_tallies(client: Client, versions: Iterable[tuple[str, int]]) -> Tallies:
     return {
         (model, str(version)): Tally(client.count(model, version), client.count(model, version, ok=False))
-        for model, version in sorted({(call.model, call.version) for call in client.calls()})
+        for model, version in versions
     }
 
 

@@ -23,6 +23,8 @@ SPEC_FILE = Path(__file__).with_name("slo.yaml")
 
 _BAD_VERSION = 2
 _TRAFFIC = ((CLASSIFIER, 1, 5), (CLASSIFIER, _BAD_VERSION, 10), (PIPELINE, 1, 5), (CHAT, 1, 2))  # a second
+_MEASURED = [(model.name, version) for model, version, _ in _TRAFFIC if not model.streaming]
+_HEALTHY_SECONDS = 15
 _PATIENCE_SECONDS = 280  # for any one step
 
 
@@ -46,7 +48,7 @@ class Tour:
         """Heal the models and carry on until interrupted."""
         for model in (CLASSIFIER, RANKER):
             self.stack.triton.steer(model.name, Behaviour())
-        self.screen.say(f"The models are healthy again. Explore at {self.stack.prometheus.url}/alerts")
+        self.screen.say(f"Models healed. Explore at {self.stack.prometheus.url}/alerts")
         while True:
             self._serve_until(time.monotonic() + 240)
 
@@ -63,12 +65,19 @@ class Tour:
             f"Prometheus {stack.prometheus.api('status/buildinfo')['version']}: {stack.prometheus.url}"
         )
         # Requests from before the exporter's first look at Triton are not its to count.
-        wait_for(lambda: len(tables.measured_tallies(stack.prometheus)) == len(_TRAFFIC), "the first scrape")
+        wait_for(lambda: len(tables.measured_tallies(stack.prometheus)) == len(_MEASURED), "the first scrape")
 
     def _show_health(self) -> None:
         rate = sum(rate for _, _, rate in _TRAFFIC)
         self.screen.say(f"Sending {rate} healthy requests a second. The rules run once a minute.")
-        self._watch(lambda: self.stack.prometheus.query(recorded.WINDOW), "the rules' first look")
+        self.screen.say(f"{CHAT.name} reads unknown: Triton cannot tell how a Python stream ends.", "")
+        earliest_end = time.monotonic() + _HEALTHY_SECONDS
+        self._watch(
+            lambda: time.monotonic() > earliest_end and self.stack.prometheus.query(recorded.WINDOW),
+            "the rules to see healthy traffic",
+        )
+        self.screen.say("All is well.", "bold green")
+        self.screen.show(tables.slo_table(self.spec, self.stack.prometheus))
 
     def _break_until_paged(self) -> Alert:
         self.screen.say(
@@ -90,7 +99,7 @@ class Tour:
         return next((alert for alert in firing if alert.labels["model"] == CLASSIFIER.name), None)
 
     def _compare_counts(self, client: Client) -> None:
-        sent = tables.client_tallies(client)
+        sent = tables.client_tallies(client, _MEASURED)
         with contextlib.suppress(TimedOut):  # the last requests take a poll and a scrape to arrive
             wait_for(lambda: tables.measured_tallies(self.stack.prometheus) == sent, timeout=30, interval=0.5)
         measured = tables.measured_tallies(self.stack.prometheus)
