@@ -26,6 +26,7 @@ def totals(models):
         counts[name, "accepted"] += traces.accepted
         counts[name, "rejected"] += traces.rejected
         counts[name, "unexecuted"] += traces.unexecuted
+        counts[name, "untimed"] += traces.untimed
         counts[name, "timed"] += traces.request.count
         counts[name, "slow"] += traces.request.over(THRESHOLD_MS / 1000)
         counts[name, "slow to start"] += traces.first_response.over(THRESHOLD_MS / 1000)
@@ -98,7 +99,7 @@ def test_dropped_spans_never_invent_a_rejection_or_a_slow_request(requests, rand
     kept = [span for spans, _ in scenes for span in spans if random.random() < 0.7]
     counts = play(kept, random)
     truth = sum((counts for _, counts in scenes), Counter())
-    assert {what for _, what in counts - truth} <= {"unexecuted"}
+    assert {what for _, what in counts - truth} <= {"unexecuted", "untimed"}
     counted = sum(count for (_, what), count in counts.items() if what in ("accepted", "rejected"))
     assert counted == sum("attributes" in span for span in kept)
 
@@ -116,6 +117,7 @@ def test_lost_front_end_span_falls_back_to_the_models_except_for_a_stream():
     subject.add(decoded(request(ms=150)[:2] + stream("chat", 500)[:2]), now=0)
     counts = totals(subject.drain(LATER)) + totals(subject.drain(4000))
     assert (counts["m", "slow"], counts["chat", "accepted"], counts["chat", "timed"]) == (1, 1, 0)
+    assert (counts["m", "untimed"], counts["chat", "untimed"]) == (0, 1)
     assert subject.faults[SpanFault.INCOMPLETE] == 2
 
 

@@ -198,3 +198,9 @@ def test_taken_port_is_a_clear_error(receiver):
 def test_protobuf_is_not_imported_until_it_is_sent():
     code = "import sys, triton_obs.exporter.traces.receiver; sys.exit('google.protobuf' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_batch_of_several_megabytes_arrives_whole(start):
+    receiver = start()
+    assert post(receiver, BODY[:1] + b" " * 2_500_000 + BODY[1:]).ok
+    assert accepted(receiver) == 1

@@ -83,7 +83,7 @@ def test_stream_is_timed_by_its_responses(replay, scene, model, streams):
 
 def test_streaming_step_is_not_timed_by_its_hand_off(replay):
     step = replay("ensemble_stream")["handoff"]
-    assert (step.accepted, step.request.count, step.first_response.count) == (1, 0, 0)
+    assert (step.accepted, step.untimed, step.request.count, step.first_response.count) == (1, 1, 0, 0)
 
 
 def test_request_that_outlasted_its_callers_deadline_is_slow(replay):

@@ -10,7 +10,7 @@ NARROW = Model("narrow", max_queue_size=4, queue_timeout=0.2)
 HANDOFF = Model("handoff", streaming=True)
 
 
-def traced_triton(models, port, rate=1):
+def traced_triton(models, port, rate=1, flags=()):
     settings = (
         "mode=opentelemetry",
         "level=TIMESTAMPS",
@@ -19,7 +19,7 @@ def traced_triton(models, port, rate=1):
         "opentelemetry,bsp_schedule_delay=200",
         "opentelemetry,bsp_max_export_batch_size=16",  # no multiple of 3, so requests straddle batches
     )
-    triton = Triton(models, flags=[f"--trace-config={setting}" for setting in settings])
+    triton = Triton(models, flags=[*flags, *(f"--trace-config={setting}" for setting in settings)])
     if HANDOFF in models:
         shutil.copy(Path(__file__).with_name("handoff_model.py"), triton.repository / "handoff/1/model.py")
     return triton

@@ -146,9 +146,10 @@ class Assembler:
 
     def _time_request(self, call: Call, responses: Responses) -> None:
         first, last = responses.first, responses.last
-        if not first and call.key[0] not in self.streaming:
-            first = last = call.ended
-        if call.accepted and first and (model := self._model(call)):
+        if not first:
+            first = last = 0 if call.key[0] in self.streaming else call.ended
+        if call.accepted and (model := self._model(call)):
+            model.untimed += not first
             start = responses.asked or call.started
             model.request.observe(start, last, call.trace_id)
             model.first_response.observe(start, first, call.trace_id)
@@ -178,7 +179,10 @@ class Assembler:
             else:
                 self._fault(early)
                 self._time_request(call, _NO_RESPONSES)
-        for _, early in (*self._open_streams.overdue(now), *self._early_executions.overdue(now)):
+        for call, early in self._open_streams.overdue(now):
+            self._fault(early)
+            self._time_request(call, _NO_RESPONSES)
+        for _, early in self._early_executions.overdue(now):
             self._fault(early)
         for call, _ in self._need_execution.overdue(now):
             if not self._callers.get(call.span_id) and (model := self._model(call)):

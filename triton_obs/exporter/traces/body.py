@@ -14,13 +14,13 @@ from email.message import Message
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
-from triton_obs.exporter.traces.limits import ByteBudget
+from triton_obs.exporter.traces.limits import MIB, ByteBudget
 from triton_obs.series.traces import BatchResult
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_PIECE = 256 * 1024
+_PIECE = MIB  # holds a usual batch whole; one for each stalled sender cannot use up the budget
 _LINE = 1024
 _LENGTH = re.compile(r"[0-9]{1,18}")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})[ \t]*(;.*)?\r?\n")
@@ -70,7 +70,7 @@ class DeadlineReader(io.RawIOBase):
 
 @contextmanager
 def read_body(stream: io.BufferedIOBase, headers: Message, limit: int, budget: ByteBudget) -> Iterator[bytes]:
-    """The body as sent, charged to the budget as it arrives and until the block ends."""
+    """The body as sent, charged to the budget piece by piece and until the block ends."""
     body = io.BytesIO()
     held = 0
     try:
@@ -79,14 +79,20 @@ def read_body(stream: io.BufferedIOBase, headers: Message, limit: int, budget: B
             if end > limit:
                 raise _too_large(limit)
             while held < end:
-                piece = stream.read1(min(end - held, _PIECE))
-                if not piece:
-                    raise malformed("the body ended early")
-                if not budget.take(len(piece)):
+                wanted = min(end - held, _PIECE)
+                if not budget.take(wanted):
                     raise Refused(
                         BatchResult.BUSY, HTTPStatus.SERVICE_UNAVAILABLE, "too many batches at once"
                     )
-                held += body.write(piece)
+                held += wanted
+                piece = stream.read(wanted)
+                if len(piece) < wanted:
+                    raise malformed("the body ended early")
+                if held == wanted:
+                    body = io.BytesIO(piece)  # shares it: a body of one piece is never copied
+                    body.seek(wanted)
+                else:
+                    body.write(piece)
         yield body.getvalue()
     finally:
         budget.give_back(held)

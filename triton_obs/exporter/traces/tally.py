@@ -67,6 +67,7 @@ class ModelTraces:
     accepted: int = 0  # entered the queue: Triton counts these too, as successes or failures
     rejected: int = 0  # refused by a full queue: Triton counts these nowhere
     unexecuted: int = 0  # accepted but never run: timed out or cancelled in the queue, or a cache hit
+    untimed: int = 0  # accepted, but a stream whose responses left no span, as an ensemble's step never does
     request: Timings = field(default_factory=Timings)
     first_response: Timings = field(default_factory=Timings)
     queue: Timings = field(default_factory=Timings)
