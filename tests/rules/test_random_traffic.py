@@ -1,0 +1,118 @@
+"""Seeded random traffic against a plain Python oracle."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from tests.rules.engines import evaluate
+from tests.rules.traffic import SCRAPES_A_MINUTE, Traffic, spec
+from triton_obs import bundle
+from triton_obs.demo.programs import PROMETHEUS_2, PROMETHEUS_3
+from triton_obs.series import alerts
+from triton_obs.series.recorded import BUDGET_REMAINING, COVERAGE, WINDOW
+
+ANY_MODEL = '- {name: "*", availability: 99.9%}'
+DAY = 24 * 60
+
+
+def random_scrapes(rng, minutes):
+    scrapes = []
+    while len(scrapes) < minutes * SCRAPES_A_MINUTE:
+        rate, failing = rng.choice((0, 1, 50, 50, 400)), rng.choice((0,) * 12 + (0.002, 0.02, 0.3, 1))
+        for _ in range(rng.randint(1, 8 if failing > 0.1 else 90)):
+            events = rng.randint(0, 2 * rate)
+            scrapes.append((events, int(events * failing + rng.random())))
+    return scrapes[: int(minutes * SCRAPES_A_MINUTE)]
+
+
+def random_model(rng, model, minutes):
+    """One pod that is always there, and others that come and go."""
+    traffic = Traffic().serve(random_scrapes(rng, minutes), model=model, pod="first")
+    for pod in range(4):
+        start = rng.randrange(2 * minutes - 20) / 2
+        scrapes = random_scrapes(rng, min(rng.randint(3, 200), minutes - start))
+        traffic.serve(scrapes, start=start, model=model, pod=pod, version=rng.randint(1, 2))
+    return traffic
+
+
+def at_their_own_pace(files, rng):
+    """Test tools run every group at every step. Here the hourly rollups run as rarely as on a real ruler."""
+    gate = f"and on () minute() % 30 == {rng.randrange(30)}"
+    return [
+        replace(file, rules=[replace(rule, expr=f"({rule.expr}\n) {gate}") for rule in file.rules])
+        if file.interval == 30 * 60
+        else file
+        for file in files
+    ]
+
+
+def page_pressure(traffic, minute):
+    """How far the Workbook's two paging tiers are past their thresholds: above 1, one of them has tripped."""
+
+    def burn(window, clean_history):
+        events, bad = traffic.count(minute, minute - window)
+        observed = min(minute / window, 1) if clean_history else 1
+        return bad / max(events, 1) * observed / 0.001
+
+    return max(
+        min(
+            burn(long, True) / factor,
+            burn(short, False) / factor,
+            traffic.count(minute, minute - long)[1] / 4.5,
+        )
+        for long, short, factor in ((60, 5, 14.4), (360, 30, 6))
+    )
+
+
+def test_windows_and_pages_follow_the_oracle(engine):
+    rng, minutes = random.Random(20), 500
+    models = {f"m{number}": random_model(rng, f"m{number}", minutes) for number in range(6)}
+    series = {name: values for traffic in models.values() for name, values in traffic.series.items()}
+    files = at_their_own_pace(bundle.rule_files(spec(ANY_MODEL)), rng)
+    history = evaluate(engine, files, series, range(minutes))
+
+    pages = 0
+    for model, traffic in models.items():
+        paged = set(history.firing(alerts.SLO_FAST_BURN, model=model))
+        pressure = [page_pressure(traffic, minute) for minute in range(minutes)]
+        pages += len(paged)
+        for minute in range(10, minutes):
+            # Each end of a window is on one of the last five minutes.
+            for window, length in (("1h", 60), ("6h", 360), ("30d", 30 * DAY)):
+                for column, of in enumerate(("events", "bad")):
+                    least = traffic.count(minute - 5, minute - length)[column]
+                    most = traffic.count(minute, minute - length - 5)[column]
+                    found = history.value(minute, WINDOW, window=window, of=of, model=model)
+                    assert least <= found <= most, (model, minute, window, of)
+            events, bad = traffic.count(minute - 1, minute - 7)
+            if min(pressure[minute - 5 : minute + 1]) > 1.1 and bad > 0.02 * events > 0:
+                assert minute in paged, (model, minute)
+            if (
+                max(pressure[max(minute - 21, 0) : minute + 1]) < 0.9
+                or not traffic.count(minute, minute - 9)[1]
+            ):
+                assert minute not in paged, (model, minute)
+    assert 50 < pages < len(models) * minutes / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suite", [PROMETHEUS_2, PROMETHEUS_3], ids=lambda suite: suite.name)
+def test_a_rolling_budget_holds_a_burst_for_exactly_its_window(suite):
+    """Scraped and evaluated every 8 minutes, to get through a week quickly."""
+    rng, step, burst = random.Random(3), 8, 104
+    scrapes = [(rng.randint(500, 1500), rng.random() < 0.1) for _ in range((7 * DAY + 200) // step)]
+    scrapes[burst // step - 1] = (1000, 600)
+    traffic = Traffic().serve(scrapes)
+    files = [file for file in bundle.rule_files(spec(settings="window: 7d")) if file.stem < "50"]
+    reads = [*range(burst + step, 7 * DAY, 97 * step), *range(7 * DAY, 7 * DAY + 200, step)]
+    history = evaluate(suite, files, traffic.series, reads, interval=f"{step}m", scrape=f"{step}m")
+
+    for minute in reads:
+        # An evaluation's counts reach the long windows at the next one.
+        inside = [s for n, s in enumerate(scrapes, 1) if minute - 7 * DAY <= n * step < minute]
+        events, bad = map(sum, zip(*inside, strict=True))
+        assert history.value(minute, BUDGET_REMAINING) == pytest.approx(1 - bad / events / 0.001), minute
+    assert history.value(7 * DAY + burst, BUDGET_REMAINING) < 0.5
+    assert history.value(7 * DAY + burst + step, BUDGET_REMAINING) > 0.85
+    assert history.value(reads[-1], COVERAGE) == 1
