@@ -6,6 +6,16 @@ platform_owner: ml-platform
 links:
   grafana: https://grafana.example.com
   runbooks: https://obs.example.com/runbooks
+sources:
+  logs: loki
+  traces: tempo
+  gateway_retries: envoy_cluster_upstream_rq_retry{envoy_cluster_name=~".*triton.*"}
+
+# Receivers that your Alertmanager already has.
+receivers:
+  ml-platform: {page: platform-pager, ticket: platform-chat}
+  search: {page: search-pager, ticket: search-chat}
+  assistants: assistants-chat
 
 defaults:
   owner: ml-platform
@@ -36,6 +46,8 @@ models:
   # so this one is judged by its first response and by the gateway in front of it.
   - name: llama-3.1
     owner: assistants
+    runbook: https://wiki.example.com/assistants/llama
+    thresholds: {load_time: 15m, queue_time: 2s}
     availability: null
     first_response:
       - {target: 95%, under: 500ms}

@@ -25,9 +25,16 @@ def test_order_spelling_file_split_and_stated_defaults_change_nothing():
 def test_every_change_of_meaning_changes_it():
     keys = ["owner: o", "namespace: n", "page: no", "scale_to_zero: yes", "labels: {a: b}", "probe: true"]
     keys += ["probe: {every: 1m}", "failures: other", "availability: 99%", "availability: 99.1%"]
-    tops = ["", "window: 7d", "platform_owner: p", "burn: {min_bad_events: 1}", "links: {grafana: http://g}"]
+    tops = ["", "window: 7d", "platform_owner: p", "burn: {min_bad_events: 1}"]
     specs = [spec_of(f"{A}, {key}") for key in keys] + [spec_of(A, top=top) for top in tops]
     assert len({spec.digest for spec in specs}) == len(specs)
+
+
+def test_what_no_exporter_acts_on_is_left_out():
+    top = "links: {grafana: http://g}\nsources: {logs: l}\nreceivers: {o: r}\nthresholds: {reloads: 9}"
+    told = spec_of(f"{A}, runbook: http://wiki/a, thresholds: {{queue_time: 1s}}", top=top)
+    assert told != spec_of(A)
+    assert told.digest == spec_of(A).digest
 
 
 def test_a_release_that_adds_a_key_agrees_with_this_one():

@@ -7,6 +7,10 @@ from decimal import Decimal
 
 from triton_obs.spec.units import format_decimal
 
+# Marks a field that says only how to tell people. No exporter acts on it, and an older one cannot read it,
+# so it must not make rules and exporters disagree.
+UNDIGESTED = {"digest": False}
+
 
 def digest(spec: object) -> str:
     text = json.dumps(spec, default=_canonical, sort_keys=True, separators=(",", ":"))
@@ -16,7 +20,9 @@ def digest(spec: object) -> str:
 def _canonical(value: object) -> object:
     if is_dataclass(value):
         # Defaults are left out, so that a release which adds a key agrees with the one before it.
-        stated = ((field, getattr(value, field.name)) for field in fields(value))
+        stated = (
+            (field, getattr(value, field.name)) for field in fields(value) if field.metadata != UNDIGESTED
+        )
         return {field.name: item for field, item in stated if item != field.default}
     if isinstance(value, Decimal):
         return format_decimal(value)

@@ -14,6 +14,7 @@ from triton_obs.spec.units import format_percent, format_threshold
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _SCOPE = ("namespace", "clusters")
+_MERGED = ("labels", "thresholds")  # with the defaults, name by name
 # `llama-3.*` is a fair glob; `.*` and `bert-.*` are slips.
 _LIKE_REGEX = re.compile(r"(?:^|[-_])\.\*|^\^.*\*")
 
@@ -44,8 +45,8 @@ def read_entries(document: Mapping, report: Report) -> Iterator[tuple[Place, Ent
             continue
         clean = defaults_clean and report.count == before
         stated = {key: value for key, value in defaults.items() if key not in written} | own
-        if "labels" in own:
-            stated["labels"] = defaults.get("labels", {}) | own["labels"]
+        for key in own.keys() & _MERGED:
+            stated[key] = defaults.get(key, {}) | own[key]
         entry = _entry(stated, written, report)
         _check(entry, written, report)
         # After a misspelt or unreadable objective, "no objective" would only repeat that problem.
@@ -86,8 +87,8 @@ def _entry(stated: dict[str, Any], written: Mapping, report: Report) -> Entry:
                 )
             _check_objective(objective, _place_of(written, kind, index), report)
             objectives[objective.slo] = objective
-    if "labels" in stated:
-        stated["labels"] = tuple(sorted(pair for pair in stated["labels"].items() if pair[1] is not None))
+    for key in stated.keys() & _MERGED:
+        stated[key] = tuple(sorted(pair for pair in stated[key].items() if pair[1] is not None))
     ordered = sorted(objectives.values(), key=lambda o: (_KINDS.index(o.kind), o.under or 0, o.slo))
     return Entry(objectives=tuple(ordered), **stated)
 

@@ -3,6 +3,7 @@
 To add a key, declare it here and give the dataclass in model.py a field of the same name with its default.
 """
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
@@ -11,7 +12,7 @@ from typing_extensions import NotRequired, Required, TypedDict
 
 from triton_obs.series.labels import Outcome
 from triton_obs.spec import payload, units, values
-from triton_obs.spec.model import Probe
+from triton_obs.spec.model import Probe, Receivers
 from triton_obs.spec.selector import counter_selector
 from triton_obs.spec.shapes import Data, JsonSchema, Keys, Later, OneOrMany, Scalar, Switch, describe
 from triton_obs.spec.tree import is_blank, is_null
@@ -42,12 +43,13 @@ _TARGET: JsonSchema = {
     "exclusiveMaximum": 100,
 }
 _JSON: JsonSchema = {"type": ["object", "string"]}
+_URL: JsonSchema = {"type": "string", "pattern": "^https?://"}
 _FLAG = Scalar(values.flag, {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]})
 
 Text = Annotated[str, Scalar(values.text, _TEXT)]
 ExactName = Annotated[str, Scalar(values.exact_name, _TEXT)]
 Flag = Annotated[bool, _FLAG]
-Url = Annotated[str, Scalar(values.base_url, {"type": "string", "pattern": "^https?://"})]
+Url = Annotated[str, Scalar(values.base_url, _URL)]
 Selector = Annotated[str, Scalar(counter_selector, {"type": "string"})]
 Threshold = Annotated[Decimal, Scalar(units.parse_threshold, _DURATION)]
 Target = Annotated[
@@ -72,7 +74,7 @@ class CustomKeys(TypedDict):
     bad: Annotated[Selector, doc("A plain PromQL selector of the counter of bad events.")]
 
 
-Ratio = Annotated[RatioKeys, Keys("{target: 99.9%, name: answered}, or just 99.9%", short="target")]
+Ratio = Annotated[RatioKeys, Keys("{target: 99.9%, name: answered}, or just 99.9%", short=("target",))]
 Thresholds = Many[Annotated[ThresholdKeys, Keys("{target: 99%, under: 200ms}")]]
 Customs = Many[Annotated[CustomKeys, Keys("{name: gateway, target: 99%, total: a_total, bad: b_total}")]]
 
@@ -91,17 +93,20 @@ class ProbeKeys(TypedDict, total=False):
     ]
 
 
-def _label_mapping(value: object) -> object:
-    if is_blank(value):
-        return {}
-    if not isinstance(value, dict):
-        raise ValueError(f"is {describe(value)}. Write names and values, such as {{team: search}}.")
-    return {name: None if is_null(item) else item for name, item in value.items()}
+def _named_values(example: str) -> Callable[[object], object]:
+    def read(value: object) -> object:
+        if is_blank(value):
+            return {}
+        if not isinstance(value, dict):
+            raise ValueError(f"is {describe(value)}. Write names and values, such as {example}.")
+        return {name: None if is_null(item) else item for name, item in value.items()}
+
+    return read
 
 
 Labels = Annotated[
     dict[Annotated[str, Scalar(values.label_name, {})], Text | None],
-    BeforeValidator(_label_mapping),
+    BeforeValidator(_named_values("{team: search}")),
     WithJsonSchema(
         {
             "type": "object",
@@ -110,6 +115,35 @@ Labels = Annotated[
         }
     ),
 ]
+
+
+Count = Annotated[Decimal, Scalar(lambda typed: Decimal(values.count(typed)), _COUNT)]
+Wait = Annotated[Decimal, Scalar(values.wait, _DURATION)]
+Share = Annotated[Decimal, Scalar(values.share, _PERCENT)]
+Factor = Annotated[Decimal, Scalar(units.parse_factor, {"type": ["number", "string"], "minimum": 1})]
+Size = Annotated[Decimal, Scalar(units.parse_size, {"type": "string"})]
+
+
+class ModelAlertKeys(TypedDict, total=False):
+    load_failures: Annotated[Count, doc("Failed loads in 30 minutes. Default: 3.")]
+    load_time: Annotated[Wait, doc("A longer load is slow. Default: 5m.")]
+    reloads: Annotated[Count, doc("Loads on one pod in an hour. Default: 5.")]
+    version_drift: Annotated[Wait, doc("How long replicas may serve different versions. Default: 2h.")]
+    queue_time: Annotated[Threshold, doc("Mean wait beyond the batcher's own delay. Default: 100ms.")]
+    queue_batches: Annotated[Factor, doc("Queue depth, in full batches for each instance. Default: 1.")]
+    queue_full: Annotated[Share, doc("Queue depth, as a share of its limit. Default: 90%.")]
+    latency_rise: Annotated[Factor, doc("p99, as a multiple of its baseline. Default: 2.")]
+
+
+class AlertKeys(ModelAlertKeys, total=False):
+    gpu_memory: Annotated[Share, doc("GPU memory in use. Default: 95%.")]
+    gpu_leak: Annotated[Size, doc("Unexplained growth of GPU memory in 30 minutes. Default: 1GiB.")]
+    gpu_throttled: Annotated[Share, doc("Share of the time with the clocks held down. Default: 10%.")]
+    gpu_idle: Annotated[Share, doc("A less busy GPU is idle. Default: 20%.")]
+    cpu_busy: Annotated[Share, doc("A busier CPU is the bottleneck beside an idle GPU. Default: 90%.")]
+    restarts: Annotated[Count, doc("Restarts of a container in 30 minutes. Default: 3.")]
+    pod_pending: Annotated[Wait, doc("How long a pod may be pending. Default: 15m.")]
+    telemetry_dropped: Annotated[Share, doc("Share of spans or series that are lost. Default: 1%.")]
 
 
 class DefaultsKeys(TypedDict, total=False):
@@ -123,6 +157,12 @@ class DefaultsKeys(TypedDict, total=False):
     page: Annotated[Flag, doc("false makes tickets of all of the model's alerts. Default: true.")]
     scale_to_zero: Annotated[Flag, doc("true if having no replica is not downtime. Default: false.")]
     labels: Annotated[Labels, doc("Labels added to the model's alerts, for routing.")]
+    runbook: Annotated[
+        str, Scalar(values.link, _URL), doc("The owner's own runbook, which the model's alerts also link to.")
+    ]
+    thresholds: Annotated[
+        ModelAlertKeys, Keys("{queue_time: 2s}"), doc("When the model's operational alerts fire.")
+    ]
     failures: Annotated[
         Many[Annotated[Outcome, Scalar(values.failure, {"enum": list(values.FAILURES)})]],
         AfterValidator(lambda outcomes: frozenset(_not_empty(outcomes))),
@@ -169,6 +209,29 @@ class LinksKeys(TypedDict, total=False):
     runbooks: Annotated[Url, doc("The base URL at which the runbooks are served.")]
 
 
+class SourcesKeys(TypedDict, total=False):
+    logs: Annotated[Text, doc("The uid of Grafana's Loki datasource that holds Triton's logs.")]
+    traces: Annotated[Text, doc("The uid of Grafana's Tempo datasource that holds Triton's traces.")]
+    gateway_retries: Annotated[Selector, doc("A plain PromQL selector of the gateway's counter of retries.")]
+
+
+class ReceiverKeys(TypedDict):
+    page: Annotated[Text, doc("The Alertmanager receiver that wakes the owner.")]
+    ticket: Annotated[Text, doc("The receiver for what can wait.")]
+
+
+OwnersReceivers = Annotated[
+    dict[
+        str,
+        Annotated[
+            ReceiverKeys,
+            Keys("{page: search-pager, ticket: search-chat}, or one name", short=("page", "ticket")),
+            AfterValidator(lambda stated: Receivers(**stated)),
+        ],
+    ],
+    BeforeValidator(_named_values("{search: search-pager}")),
+]
+
 Defaults = Annotated[DefaultsKeys, Keys("{owner: ml-platform}")]
 Model = Annotated[ModelKeys, Keys("{name: bert, availability: 99.9%}")]
 
@@ -178,7 +241,10 @@ class FileKeys(TypedDict, total=False):
     window: Annotated[
         int, Scalar(values.window, _DURATION), doc("The rolling window, 7 to 90 whole days. Default: 30d.")
     ]
-    platform_owner: Annotated[Text, doc("The team that gets alerts about telemetry. Default: unowned.")]
+    platform_owner: Annotated[Text, doc("Gets alerts about GPUs, nodes and telemetry. Default: unowned.")]
+    receivers: Annotated[OwnersReceivers, doc("Each owner's receivers in your Alertmanager.")]
+    thresholds: Annotated[AlertKeys, Keys("{gpu_memory: 98%}"), doc("When the operational alerts fire.")]
+    sources: Annotated[SourcesKeys, Keys("{logs: loki}"), doc("What dashboards show from other systems.")]
     links: Annotated[LinksKeys, Keys("{grafana: https://grafana.example.com}"), doc("Where alerts link to.")]
     burn: Annotated[
         BurnKeys, Keys("{page: {spend: 2%, within: 1h}}"), doc("When spending the budget alerts.")

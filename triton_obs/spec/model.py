@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
 from triton_obs.series.labels import Outcome
 from triton_obs.spec import globs
-from triton_obs.spec.digest import digest
+from triton_obs.spec.digest import UNDIGESTED, digest
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -46,6 +46,30 @@ class Probe:
 
 
 @dataclass(frozen=True)
+class Thresholds:
+    """When the operational alerts fire. Times are in seconds, and shares are ratios."""
+
+    # Of a model. An entry may state its own.
+    load_failures: Decimal = Decimal(3)
+    load_time: Decimal = Decimal(5 * MINUTE)
+    reloads: Decimal = Decimal(5)
+    version_drift: Decimal = Decimal(2 * HOUR)
+    queue_time: Decimal = Decimal("0.1")
+    queue_batches: Decimal = Decimal(1)
+    queue_full: Decimal = Decimal("0.9")
+    latency_rise: Decimal = Decimal(2)
+    # Of the platform.
+    gpu_memory: Decimal = Decimal("0.95")
+    gpu_leak: Decimal = Decimal(1 << 30)  # bytes
+    gpu_throttled: Decimal = Decimal("0.1")
+    gpu_idle: Decimal = Decimal("0.2")
+    cpu_busy: Decimal = Decimal("0.9")
+    restarts: Decimal = Decimal(3)
+    pod_pending: Decimal = Decimal(15 * MINUTE)
+    telemetry_dropped: Decimal = Decimal("0.01")
+
+
+@dataclass(frozen=True)
 class Entry:
     """One item of `models:`. Exactly one entry applies to a model, whole."""
 
@@ -59,6 +83,9 @@ class Entry:
     labels: tuple[tuple[str, str], ...] = ()  # added to the model's alerts, for routing; sorted
     failures: frozenset[Outcome] = frozenset({Outcome.REJECTED, Outcome.BACKEND, Outcome.OTHER})
     probe: Probe | None = None
+    runbook: str | None = field(default=None, metadata=UNDIGESTED)  # the owner's own page about the model
+    # Those that the entry states, by their names in Thresholds; sorted.
+    thresholds: tuple[tuple[str, Decimal], ...] = field(default=(), metadata=UNDIGESTED)
 
     @property
     def is_glob(self) -> bool:
@@ -111,13 +138,33 @@ class Links:
 
 
 @dataclass(frozen=True)
+class Sources:
+    """What dashboards may show from outside triton-obs."""
+
+    logs: str | None = None  # the uid of a Loki datasource in Grafana
+    traces: str | None = None  # the uid of a Tempo datasource
+    gateway_retries: str | None = None  # a PromQL selector of a counter
+
+
+@dataclass(frozen=True)
+class Receivers:
+    """The names of an owner's receivers in the user's Alertmanager."""
+
+    page: str
+    ticket: str
+
+
+@dataclass(frozen=True)
 class Spec:
     # In order of precedence: the first entry that matches a model is the one that applies.
     entries: tuple[Entry, ...]
     window: int = 30 * DAY  # seconds; whole days
     burn: BurnPolicy = BurnPolicy()
-    links: Links = Links()
-    platform_owner: str = "unowned"  # gets the alerts about telemetry itself
+    platform_owner: str = "unowned"  # gets the alerts about GPUs, nodes and telemetry
+    links: Links = field(default=Links(), metadata=UNDIGESTED)
+    sources: Sources = field(default=Sources(), metadata=UNDIGESTED)
+    thresholds: Thresholds = field(default=Thresholds(), metadata=UNDIGESTED)
+    receivers: tuple[tuple[str, Receivers], ...] = field(default=(), metadata=UNDIGESTED)  # by owner; sorted
 
     @cached_property
     def digest(self) -> str:

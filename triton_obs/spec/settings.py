@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from triton_obs.spec.model import Action, BurnPolicy, BurnTier, Entry, Links, Spec
+from triton_obs.spec.model import Action, BurnPolicy, BurnTier, Entry, Links, Sources, Spec, Thresholds
 from triton_obs.spec.problems import Place, Report
 from triton_obs.spec.tree import Mapping
 from triton_obs.spec.units import format_duration
@@ -38,7 +38,13 @@ class Settings:
                 )
 
     def spec(self, entries: tuple[Entry, ...]) -> Spec:
-        sections: dict[str, Any] = {"burn": self._burn(), "links": Links(**self._stated.get("links", {}))}
+        sections: dict[str, Any] = {
+            "burn": self._burn(),
+            "links": Links(**self._stated.get("links", {})),
+            "sources": Sources(**self._stated.get("sources", {})),
+            "thresholds": Thresholds(**self._stated.get("thresholds", {})),
+            "receivers": tuple(sorted(self._stated.get("receivers", {}).items())),
+        }
         spec = Spec(entries, **(self._stated | sections))
         for tier in spec.burn.tiers:
             if tier.within > spec.window:

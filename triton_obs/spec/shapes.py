@@ -101,12 +101,12 @@ class Keys(_Reshaping):
     """A mapping with the keys of the annotated TypedDict. A key set to null counts as not stated."""
 
     example: str
-    short: str | None = None  # the key that a lone value stands for
+    short: tuple[str, ...] = ()  # the keys that a lone value stands for
     extensions: bool = False
 
     def reshape(self, value: Any, source: Any, report: Report) -> object:
         if self.short and isinstance(value, str):
-            return {self.short: value}
+            return dict.fromkeys(self.short, value)
         if is_blank(value):
             return {}
         if not isinstance(value, dict):
@@ -130,7 +130,7 @@ class Keys(_Reshaping):
                     _allow_null(described)
         if self.extensions:
             mapping["patternProperties"] = {f"^{EXTENSION}": {}}
-        return {"anyOf": [mapping["properties"][self.short], reference]} if self.short else reference
+        return {"anyOf": [mapping["properties"][self.short[0]], reference]} if self.short else reference
 
 
 def _allow_null(described: JsonSchema) -> None:
@@ -151,6 +151,8 @@ def _unknown_key(mapping: Mapping, key: str, known: tuple[str, ...], report: Rep
 
 
 def describe(value: object) -> str:
+    if value is None:
+        return "empty"
     if isinstance(value, str):
         return f"the text {value[:60]!r}" if value else "empty"
     return "a list" if isinstance(value, list) else "a mapping"
@@ -196,4 +198,6 @@ _EXAMPLES = {
     "under": ", as in under: 200ms",
     "spend": ", as in spend: 2%",
     "within": ", as in within: 1h",
+    "page": ", as in page: search-pager",
+    "ticket": ", as in ticket: search-chat",
 }

@@ -87,6 +87,25 @@ def parse_threshold(text: str) -> Decimal:
     return seconds
 
 
+def parse_factor(text: str) -> Decimal:
+    """A multiple, from `2`, `1.5x` or `1,5`."""
+    match = re.fullmatch(rf"({_NUMBER})\s*[x\xd7]?", _fold(text))
+    if not match or _decimal(match[1]) < 1:
+        raise ValueError(f"{text!r} is not a multiple of 1 or more. Write one such as 2 or 1.5.")
+    return _plain(_decimal(match[1]))
+
+
+def parse_size(text: str) -> Decimal:
+    """Bytes, from `1GiB`, `512Mi` or `0.5 GB`."""
+    match = re.fullmatch(rf"({_NUMBER})\s*([mg])(ib?|b)", _fold(text))
+    if not match or not _decimal(match[1]):
+        raise ValueError(f"{text!r} is not a size. Write a number and MiB, GiB, MB or GB, as in 1GiB.")
+    if _THOUSANDS.fullmatch(match[1]):
+        raise ValueError(f"{text!r} is ambiguous. Write it without a separator for thousands.")
+    base = 1000 if match[3] == "b" else 1024
+    return _plain(_decimal(match[1]) * base ** (2 if match[2] == "m" else 3))
+
+
 def parse_percent(text: str) -> Decimal:
     """A ratio, from `2%` or `2,5 %`. The sign is required, since 0.5 could be a half or half a percent."""
     number, has_sign = _number_and_sign(text)

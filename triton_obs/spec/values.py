@@ -103,6 +103,13 @@ def base_url(typed: str) -> str:
         raise ValueError(
             f"{typed!r} is not a base URL. Write one such as https://obs.example.com, without '?' or '#'."
         )
+    return link(url)
+
+
+def link(typed: str) -> str:
+    url = text(typed)
+    if not re.fullmatch(r"https?://\S+", url, re.IGNORECASE) or not urlsplit(url).hostname:
+        raise ValueError(f"{typed!r} is not a URL. Write one such as https://wiki.example.com/bert.")
     if "@" in urlsplit(url).netloc:
         raise ValueError("holds a login, which every alert would show. Remove it from the URL.")
     return url
@@ -120,6 +127,20 @@ def spend(typed: str) -> Decimal:
     if not 0 < share <= 1:
         raise ValueError(f"{typed!r} is not a share of the budget. Write over 0% and up to 100%, such as 2%.")
     return share
+
+
+def share(typed: str) -> Decimal:
+    ratio = parse_percent(typed)
+    if not 0 < ratio <= 1:
+        raise ValueError(f"{typed!r} is out of range. Write over 0% and up to 100%.")
+    return ratio
+
+
+def wait(typed: str) -> Decimal:
+    seconds = parse_duration(typed)
+    if not 1 <= seconds <= 30 * DAY or seconds % 1:
+        raise ValueError(f"{typed!r} is out of range. Write whole seconds from 1s to 30d, such as 5m.")
+    return seconds
 
 
 def within(typed: str) -> int:
