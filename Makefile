@@ -15,8 +15,9 @@ demo: $(INSTALLED) ## A real Triton's failures become a real Prometheus page (AR
 	@exec $(BIN)/triton-obs demo $(ARGS)
 
 # Tests mostly wait for real programs, so there are more workers than a small machine has cores.
+# Reordering would start the files with few tests last, and those are the ones that take minutes.
 test: lint ## Lint, types and every test
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(INSTALLED_FOR_TESTS) ## The tests that start no real program
 	$(BIN)/pytest -m "not slow" $(ARGS)

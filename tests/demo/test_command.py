@@ -13,9 +13,14 @@ from triton_obs.demo.cache import CACHE_VARIABLE
 from triton_obs.demo.exporter import TRITON_OBS
 from triton_obs.demo.process import wait_for
 from triton_obs.demo.programs import find_program
+from triton_obs.demo.tour import SPEC_FILE
 from triton_obs.demo.triton_wheel import find_triton
 
 pytestmark = pytest.mark.slow
+
+
+def is_the_demos_bundle(folder):
+    return CliRunner().invoke(main, ["generate", str(SPEC_FILE), "-o", str(folder), "--check"]).exit_code == 0
 
 
 @pytest.fixture
@@ -36,7 +41,7 @@ def test_where_triton_cannot_run_the_bundle_is_still_made(
     result = run_with_empty_path()
     assert result.exit_code == 0
     assert reason in result.output
-    assert (tmp_path / "bundle/dashboards/executive.json").exists()
+    assert is_the_demos_bundle(tmp_path / "bundle")
 
 
 def test_a_failed_fetch_is_an_error_and_the_bundle_is_still_made(run_with_empty_path, tmp_path, monkeypatch):
@@ -46,7 +51,7 @@ def test_a_failed_fetch_is_an_error_and_the_bundle_is_still_made(run_with_empty_
     result = run_with_empty_path()
     assert result.exit_code == 2
     assert CACHE_VARIABLE in result.output
-    assert (tmp_path / "bundle/dashboards/executive.json").exists()
+    assert is_the_demos_bundle(tmp_path / "bundle")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ import yaml
 
 from tests.demo.leftovers import marked_env, marked_processes, wait_until_none_left
 from triton_obs.demo.client import Client
+from triton_obs.demo.exporter import TRITON_OBS
 from triton_obs.demo.models import CLASSIFIER
 from triton_obs.demo.process import Process, wait_for
 from triton_obs.demo.programs import find_program
@@ -88,11 +89,10 @@ def compared_counts(output):
 
 @pytest.mark.usefixtures("demos")  # their minutes pass meanwhile
 @pytest.mark.parametrize("source", SOURCES)
-def test_generate_writes_the_committed_bundle(commands, source, tmp_path):
+def test_generate_writes_what_the_checkout_does(commands, source, tmp_path):
     run(commands[source], "generate", CHECKOUT / "slo.yaml", "-o", "bundle", cwd=tmp_path)
-    written = rule_files(tmp_path / "bundle")
-    assert written
-    assert [file.read_text() for file in written] == [file.read_text() for file in rule_files(CHECKOUT)]
+    verdict = run(*TRITON_OBS, "generate", CHECKOUT / "slo.yaml", "-o", "bundle", "--check", cwd=tmp_path)
+    assert "up to date" in verdict
 
 
 @pytest.mark.parametrize("source", SOURCES)
