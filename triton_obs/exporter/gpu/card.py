@@ -1,5 +1,6 @@
 """The series of one physical GPU: power, heat and faults."""
 
+import math
 from collections import defaultdict
 
 from triton_obs.exporter.gpu.reading import MAX_WATTS, Field, Reading, Readings, best, by_source
@@ -28,6 +29,8 @@ _THROTTLE_BITS = {
     Throttle.POWER_BRAKE: 0x80,
 }
 _THROTTLE_TIMERS = {Throttle.POWER_CAP: Field.POWER_THROTTLED, Throttle.THERMAL: Field.THERMAL_THROTTLED}
+# The most that a counter can rise in a second. More is a corrupt reading.
+_FASTEST = {Field.ENERGY: MAX_WATTS, Field.POWER_THROTTLED: 1, Field.THERMAL_THROTTLED: 1}
 _SOURCE_LAG = 300.0  # seconds; dcgm-exporter repeats its values between collections, then catches up
 
 
@@ -49,41 +52,33 @@ class Card:
                 ledger.add(metric, (*self._labels, kind.value), events)
         self._record_throttling(readings, now, elapsed, ledger)
         self._record_xids(readings, ledger)
-        joules = self._energy(readings, now, elapsed)
+        watts = best(readings, Field.POWER)  # cards before Volta count no energy
+        joules = self._increment(readings, Field.ENERGY, now, None if watts is None else watts * elapsed)
         if joules is not None:
             ledger.add(series.ENERGY, self._labels, joules)
         return joules
 
-    def _increment(self, readings: Readings, of: Field, now: float, most_a_second: float = 0) -> float | None:
+    def _increment(
+        self, readings: Readings, of: Field, now: float, estimate: float | None = None
+    ) -> float | None:
+        """Of a counter since the last cycle. The `estimate` fills in where no source gives a step."""
         values = by_source(readings, of)
         if not values:
-            return None
+            if estimate is not None:
+                self._counters.pop(of, None)  # or the counter's return would count this time again
+            return estimate
         step = self._counters[of].step(values)
         since, self._last_read[of] = now - self._last_read.get(of, now), now
-        if step is None:
-            return 0
-        increment = rise(*step)
-        return 0 if most_a_second and increment > most_a_second * (since + _SOURCE_LAG) else increment
-
-    def _energy(self, readings: Readings, now: float, elapsed: float) -> float | None:
-        joules = self._increment(readings, Field.ENERGY, now, MAX_WATTS)
-        if joules is not None:
-            return joules
-        watts = best(readings, Field.POWER)  # cards before Volta count no energy
-        if watts is None:
-            return None
-        self._counters.pop(Field.ENERGY, None)  # or a counter that returned would count this time again
-        return watts * elapsed
+        if step is not None and rise(*step) <= _FASTEST.get(of, math.inf) * (since + _SOURCE_LAG):
+            return rise(*step)
+        return estimate or 0
 
     def _record_throttling(self, readings: Readings, now: float, elapsed: float, ledger: Ledger) -> None:
         mask = best(readings, Field.THROTTLE_REASONS)
         for reason, bits in _THROTTLE_BITS.items():
-            timer = _THROTTLE_TIMERS.get(reason)
-            seconds = self._increment(readings, timer, now, 1) if timer else None
-            if seconds is None and mask is not None:
-                seconds = elapsed if int(mask) & bits else 0
-                if timer:
-                    self._counters.pop(timer, None)
+            seconds = None if mask is None else elapsed if int(mask) & bits else 0
+            if reason in _THROTTLE_TIMERS:
+                seconds = self._increment(readings, _THROTTLE_TIMERS[reason], now, seconds)
             if seconds is not None:
                 ledger.add(series.THROTTLED, (*self._labels, reason.value), seconds)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from triton_obs.exporter.gpu.reading import DeviceId
 from triton_obs.series.gpu import Placement
 from triton_obs.triton.messages import ModelConfig
-from triton_obs.triton.metrics import SUCCESS, MetricsPage, Report, VersionId
+from triton_obs.triton.metrics import FAILURE, MetricsPage, Report, VersionId
 
 NOWHERE = DeviceId("")
 
@@ -27,12 +27,16 @@ class Place(NamedTuple):
 
 
 def loaded_reports(page: MetricsPage) -> dict[VersionId, Reports]:
-    """The versions that are loaded or loading. An unloaded one leaves only its failure lines behind."""
+    """The versions that are loaded or loading. An unloaded one leaves its failure lines behind."""
     versions: defaultdict[VersionId, dict[str, list[Report]]] = defaultdict(dict)
+    loaded = set()
     for reporter, report in page.reports.items():
-        if SUCCESS in report.counters:
-            versions[reporter.model, reporter.version].setdefault(reporter.gpu_uuid, []).append(report)
-    return dict(versions)
+        version, names = (reporter.model, reporter.version), report.counters.keys() - {FAILURE}
+        if names:
+            versions[version].setdefault(reporter.gpu_uuid, []).append(report)
+        if any(name.startswith("nv_inference_") for name in names):  # not only a backend's own lines
+            loaded.add(version)
+    return {version: versions[version] for version in loaded}
 
 
 def place(config: ModelConfig | None, reports: Reports, usable: Sequence[DeviceId]) -> Place:
