@@ -132,6 +132,14 @@ def test_long_stream_of_a_model_loaded_since_the_last_poll():
     assert (traces.first_response.sum, traces.request.sum) == (0.05, 600)
 
 
+def test_step_of_a_long_ensemble_counts_before_the_ensemble_ends():
+    subject = assembler()
+    step = call("m", call("chat", front_end(), 600_000), 150)
+    subject.add(decoded([compute(step, 1, 150), step]), now=0)
+    assert totals(subject.drain(now=10)) == scene("plain", 150)[1]
+    assert not any(subject.faults.values())
+
+
 @pytest.mark.parametrize("name", ["compute", "InferRequest", 'a"b\\ü'])
 def test_any_name_is_a_models_name(name):
     subject = assembler()

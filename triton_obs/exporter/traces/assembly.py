@@ -48,7 +48,7 @@ class Assembler:
         self._requests = 0
 
         wait = (limits.pending_seconds, limits.pending_spans)
-        self._need_caller: Waiting[Call] = Waiting(*wait)
+        self._need_caller: Waiting[Call] = Waiting(limits.caller_seconds, limits.pending_spans)
         self._need_responses: Waiting[Call] = Waiting(*wait)
         self._need_execution: Waiting[Call] = Waiting(*wait)
         self._open_streams: Waiting[Call] = Waiting(limits.stream_seconds, limits.pending_spans)
@@ -101,24 +101,27 @@ class Assembler:
         calls = [call]
         for call in calls:  # grows on the way
             self._origins.put(call.span_id, _Origin.PROBE if call.probe else _Origin.USER)
-            self._count(call)
+            if not call.probe:
+                self._count(call)
+            self._join(call)
             for step in self._need_caller.take(call.span_id):
                 step.probe |= call.probe
                 calls.append(step)
 
     def _count(self, call: Call) -> None:
-        executions = self._early_executions.take(call.span_id)
-        if call.probe:
-            pass
-        elif self._requests >= self._limits.requests:
+        if self._requests >= self._limits.requests:
             self.faults[SpanFault.OVER_LIMIT] += 1
         elif model := self._model(call):
-            # The span of a request that the scheduler refused lacks its last event.
-            call.accepted = bool(call.ended)
-            model.accepted += call.accepted
-            model.rejected += not call.accepted
-            self._requests += call.accepted
+            if call.ended:
+                call.accepted = True
+                model.accepted += 1
+                self._requests += 1
+            else:  # the span of a request that the scheduler refused lacks its last event
+                model.rejected += 1
 
+    def _join(self, call: Call) -> None:
+        """Also for a call that is not timed, so that its other spans do not wait in vain."""
+        executions = self._early_executions.take(call.span_id)
         if call.accepted and executions:
             self._time_phases(call, executions[0])
         elif call.accepted:
@@ -170,9 +173,8 @@ class Assembler:
 
     def _give_up_on_overdue(self) -> None:
         now = self._now
-        for call, early in self._need_caller.overdue(now):
-            self._fault(early)
-            self._settle(call)
+        for call, _ in self._need_caller.overdue(now):
+            self._settle(call)  # no fault: a streaming ensemble ends long after its first steps
         for call, early in self._need_responses.overdue(now):
             if call.accepted and call.key[0] in self.streaming:
                 self._open_streams.put(call.parent_id, call, now)

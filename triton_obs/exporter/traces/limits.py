@@ -15,6 +15,7 @@ class Limits:
     request_seconds: float = 10.0  # first byte to last; Triton itself gives up after 10 s
     pending_spans: int = 10_000  # for each kind of span that waits for another
     pending_seconds: float = 30.0  # six of Triton's default batch delays
+    caller_seconds: float = 10.0  # a probe's default time limit plus a batch delay
     stream_seconds: float = 3600.0  # a stream's responses are reported only when it ends
     remembered_spans: int = 50_000  # a span sent again is recognised within this many requests...
     remembered_seconds: float = 60.0  # ...and this long
