@@ -1,5 +1,6 @@
 """One pod of the fleet, from its discovery until its last counts have been scraped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from triton_obs.exporter.fleet.pods import KubePod
@@ -29,7 +30,15 @@ class Observing:
 
 
 class Member:
-    def __init__(self, pod: KubePod, target: Target, observing: Observing, *, from_zero: bool) -> None:
+    def __init__(
+        self,
+        pod: KubePod,
+        target: Target,
+        observing: Observing,
+        clock: Callable[[], float],
+        *,
+        from_zero: bool,
+    ) -> None:
         self._pod, self._target = pod, target
         self._gpus = GpuJoin(pod.spec.node_name)
         metadata = PodMetadata(self._describe, observing.join.pod_labels, observing.join.metric_tags)
@@ -40,6 +49,7 @@ class Member:
             extensions=(self._gpus, metadata),
             once=observing.once,
             from_zero=from_zero,
+            clock=clock,
         )
 
     def follow(self, pod: KubePod, target: Target, dcgm: SharedDcgm | None) -> None:

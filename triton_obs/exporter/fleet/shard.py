@@ -36,6 +36,7 @@ class Fleet:
             self._discoveries[Role.DCGM] = Discovery(settings.api, settings.dcgm, DCGM_SELECTORS)
         self._dcgms = NodeDcgms(observing.timing.interval, observing.join.dcgm_access())
         self._members: dict[_Key, Member] = {}
+        self._observed: frozenset[_Key] = frozenset()
         self._departed: dict[_Key, float] = {}  # since when, oldest first
         self._last_listed: float | None = None  # Unix time, if the previous cycle saw every pod
 
@@ -86,7 +87,7 @@ class Fleet:
         if pod.key not in self._members:
             # What an older Triton has counted so far, another observer may have reported.
             young = self._last_listed is not None and pod.started_after(container, self._last_listed)
-            self._members[pod.key] = Member(pod, target, self._observing, from_zero=young)
+            self._members[pod.key] = Member(pod, target, self._observing, self._clock, from_zero=young)
         self._members[pod.key].follow(pod, target, self._dcgms.on(pod.spec.node_name))
 
     def _observe(self, sightings: Mapping[_Key, Sighting], spec: Spec) -> list[Page]:
@@ -114,9 +115,10 @@ class Fleet:
     def _see_off(self, observed: Set[_Key], handed_over: Set[_Key], spec: Spec) -> list[Page]:
         """A pod that has left goes on saying so, or a model with no pod would pass for an unwatched one."""
         now = self._clock()
+        self._departed |= dict.fromkeys(sorted(self._observed - observed), now)
+        self._observed = frozenset(observed)
         pages: dict[_Key, Page] = {}
         for key in sorted(self._members.keys() - observed):
-            self._departed.setdefault(key, now)
             if page := self._members[key].leave(spec, handed_over=key in handed_over):
                 pages[key] = page
             else:
