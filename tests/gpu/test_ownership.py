@@ -68,6 +68,17 @@ def test_silent_sources_leave_no_stale_reading():
     assert page.by(gpu.GPU_INFO, "source") == {"none": 1}
 
 
+def test_a_source_that_froze_is_dropped_until_it_moves_again():
+    rig = Rig()
+    assert [rig.cycle(None, triton_gpu(), after=200).value(gpu.POWER) for _ in range(3)] == [100, 100, None]
+    assert rig.cycle(None, triton_gpu(joules=5001)).value(gpu.POWER) == 100
+
+
+def test_steady_readings_without_an_energy_counter_are_believed():
+    rig = Rig()
+    assert [rig.cycle(rows(HOT, **MINE), after=900).value(gpu.TEMPERATURE) for _ in range(2)] == [90, 90]
+
+
 def test_a_stated_gpu_needs_no_other_word():
     node = rows({"FB_USED_BYTES": 1}, **mig(1)) + rows({"FB_USED_BYTES": 2}, **mig(2))
     assert Rig(stated=[DeviceId(A, "2")]).cycle(node).by(gpu.MEMORY_USED, "mig_instance") == {"2": 2}

@@ -7,6 +7,7 @@ import pytest
 from triton_obs.demo.dcgm import GIB, Dcgm, Gpu
 from triton_obs.exporter.gpu.dcgm import SharedDcgm
 from triton_obs.exporter.gpu.join import GpuJoin
+from triton_obs.exporter.gpu.options import JoinOptions, local_extensions
 from triton_obs.exporter.gpu.reading import DeviceId, Field
 from triton_obs.exporter.source import poll
 from triton_obs.triton.fetch import FetchError
@@ -44,6 +45,17 @@ def test_an_old_answer_is_replaced(dcgm):
 def test_a_path_is_used_as_given(dcgm):
     with pytest.raises(FetchError, match="/other answered 404"):
         SharedDcgm(f"{dcgm.url}/other").read(30)
+
+
+def test_a_protected_exporter_gets_its_header(dcgm, tmp_path):
+    dcgm.authorization, file = "Basic dTpw", tmp_path / "header"
+    file.write_text("Authorization: Basic stale\n")
+    join, _ = local_extensions(JoinOptions(dcgm=dcgm.url, dcgm_header_file=file))
+    poll(join.sources, 30, "pod")
+    assert join.sources[0].cause == "denied"
+    file.write_text("Authorization: Basic dTpw\n")
+    poll(join.sources, 30, "pod")
+    assert DeviceId("GPU-a") in join.sources[0].value
 
 
 def test_the_source_comes_and_goes_with_the_nodes_exporter(dcgm):

@@ -75,6 +75,7 @@ class Dcgm:
         self.gpus = list(gpus)
         self.requests = 0
         self.failing = False  # answers 503
+        self.authorization: str | None = None  # the header that callers must send
         self._clock = time.monotonic()
         self._lock = threading.Lock()
         dcgm = self
@@ -82,7 +83,7 @@ class Dcgm:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
                 body = dcgm.page().encode()
-                self.send_response(404 if self.path != "/metrics" else 503 if dcgm.failing else 200)
+                self.send_response(dcgm._status(self.path, self.headers["Authorization"]))
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)
@@ -93,6 +94,13 @@ class Dcgm:
         self._server = ThreadingHTTPServer((host, port), Handler)
         self.port = self._server.server_port
         self.url = f"http://{host}:{self.port}"
+
+    def _status(self, path: str, authorization: str | None) -> int:
+        if authorization != self.authorization:
+            return 401
+        if path != "/metrics":
+            return 404
+        return 503 if self.failing else 200
 
     def page(self) -> str:
         with self._lock:

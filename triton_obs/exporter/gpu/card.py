@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from triton_obs.exporter.gpu.reading import MAX_WATTS, Field, Reading, Readings, best, by_source
+from triton_obs.exporter.gpu.reading import MAX_WATTS, SOURCE_LAG, Field, Reading, Readings, best, by_source
 from triton_obs.exporter.gpu.steps import Steps, rise
 from triton_obs.exporter.gpu.xid import fault_of, new_xids
 from triton_obs.exporter.ledger import Ledger
@@ -31,7 +31,6 @@ _THROTTLE_BITS = {
 _THROTTLE_TIMERS = {Throttle.POWER_CAP: Field.POWER_THROTTLED, Throttle.THERMAL: Field.THERMAL_THROTTLED}
 # The most that a counter can rise in a second. More is a corrupt reading.
 _FASTEST = {Field.ENERGY: MAX_WATTS, Field.POWER_THROTTLED: 1, Field.THERMAL_THROTTLED: 1}
-_SOURCE_LAG = 300.0  # seconds; dcgm-exporter repeats its values between collections, then catches up
 
 
 class Card:
@@ -69,7 +68,7 @@ class Card:
             return estimate
         step = self._counters[of].step(values)
         since, self._last_read[of] = now - self._last_read.get(of, now), now
-        if step is not None and rise(*step) <= _FASTEST.get(of, math.inf) * (since + _SOURCE_LAG):
+        if step is not None and rise(*step) <= _FASTEST.get(of, math.inf) * (since + SOURCE_LAG):
             return rise(*step)
         return estimate or 0
 

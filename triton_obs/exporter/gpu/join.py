@@ -6,6 +6,7 @@ from triton_obs.exporter.extension import View
 from triton_obs.exporter.gpu.builtin import read_builtin
 from triton_obs.exporter.gpu.card import Card
 from triton_obs.exporter.gpu.device import Device
+from triton_obs.exporter.gpu.frozen import FreezeWatch
 from triton_obs.exporter.gpu.models import Models
 from triton_obs.exporter.gpu.ownership import Ownership
 from triton_obs.exporter.gpu.placement import Reports, loaded_reports
@@ -42,6 +43,7 @@ class GpuJoin:
         self._ownership = Ownership(self._stated)
         self._cards: dict[DeviceId, Card] = {}
         self._devices: dict[DeviceId, Device] = {}
+        self._freezes = FreezeWatch()
         self._models = Models(node)
         self._loads: set[tuple[VersionId, float]] = set()
         self._last_cycle: float | None = None
@@ -73,7 +75,8 @@ class GpuJoin:
         if self._devices and self._is_loading(view, reports):
             for device in self._devices.values():
                 device.expect_growth(view.now)
-        usage = self._record_devices(answers, view.now, elapsed, ledger)
+        live = self._freezes.live(answers, self._cards, view.now)
+        usage = self._record_devices(live, view.now, elapsed, ledger)
         self._models.record(view, reports, self._ownership.usable, usage, elapsed, ledger)
 
     def _track(self, devices: Sequence[DeviceId], pod: Tenant, now: float) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 MAX_WATTS = 5000.0
 MAX_XID = 999
+SOURCE_LAG = 300.0  # seconds; dcgm-exporter repeats its values between collections, then catches up
 
 
 class Field(Enum):
