@@ -68,9 +68,18 @@ class History:
         )
 
 
+def slo_files(spec):
+    """The rule files without those that only dashboards and the operational alerts need."""
+    return [
+        file
+        for file in bundle.rule_files(spec)
+        if file.stem < "50" or "slo" in file.stem or "telemetry" in file.stem
+    ]
+
+
 def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s"):
-    """`rules` is a Spec or its rule files, `series` maps selectors to values, `minutes` says when to read."""
-    files = rules if isinstance(rules, list) else bundle.rule_files(rules)
+    """`rules` is rule files or a Spec for `slo_files`, `series` maps selectors to values, `minutes` says when to read."""
+    files = rules if isinstance(rules, list) else slo_files(rules)
     minutes = list(minutes)
     on_victoria = engine is VICTORIA_METRICS
     reads = [

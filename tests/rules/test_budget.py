@@ -111,11 +111,12 @@ def test_namespaces_and_clusters_are_judged_apart(engine):
     assert [(a["cluster"], a["namespace"]) for a in history.alerts(severity="critical")] == [("eu", "b")]
 
 
-def test_second_observers_change_no_count(engine):
+@pytest.mark.parametrize(("handover", "lost"), [(40, 0), (41, 50)])
+def test_second_observers_change_no_count(engine, handover, lost):
     bursts = [(50, 7 if n % 5 == 0 else 0) for n in range(60)] + QUIET
     traffic = Traffic()
     for model in ("replicated", "scraped-twice", "overlapped", "handed-over"):
-        first = bursts[:40] if model == "handed-over" else bursts
+        first = bursts[:handover] if model == "handed-over" else bursts
         traffic.serve(first, model=model, instance="first")
     traffic.serve(bursts, model="replicated", instance="first", prometheus_replica="1")
     traffic.serve([(0, 0), *bursts], model="scraped-twice", instance="second")  # a scrape behind
@@ -127,10 +128,8 @@ def test_second_observers_change_no_count(engine):
 
     for model in ("replicated", "scraped-twice", "overlapped"):
         assert counts(history, 35, model=model) == (3000, 84), model
-    # The old exporter's last minute is incomplete, and is never made up from the new one's.
-    events, bad = counts(history, 35, model="handed-over")
-    assert 3000 - 100 <= events <= 3000
-    assert 84 - 7 <= bad <= 84
+    # An exporter that stops one scrape before an evaluation cannot be told from one that is scraped later.
+    assert counts(history, 35, model="handed-over") == (3000 - lost, 84)
 
 
 @pytest.mark.parametrize("interval", ["15s", "45s", "2m", "4m"])

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.rules.engines import evaluate
+from tests.rules.engines import evaluate, slo_files
 from tests.rules.traffic import Traffic, spec, steady
-from triton_obs import bundle
 from triton_obs.bundle.promql import select
 from triton_obs.series import alerts
 from triton_obs.series.recorded import BUDGET, BUDGET_REMAINING, DECLARED, WINDOW
@@ -73,11 +72,11 @@ def test_users_text_stays_text(engine):
 def test_an_edit_of_owner_and_target_keeps_the_history(engine):
     """The old declaration lingers without a stale marker, as after a restart of Prometheus."""
     edited = spec("- {name: m, owner: new, availability: 99%}")
-    [declaration] = bundle.rule_files(edited)[0].rules
+    [declaration] = slo_files(edited)[0].rules
     old = select(DECLARED, **{k: v for k, v in declaration.labels.items() if v} | {"owner": "old"})
     traffic = Traffic().serve(steady(40, 1000, 0.0005) + steady(5, 0))
     traffic.series[old] = [0.001] * 40
-    files = list(bundle.rule_files(edited))
+    files = slo_files(edited)
     files[0] = replace(
         files[0],
         rules=[replace(declaration, expr=f"{declaration.expr} and on () vector(time() % 86400) >= 1200")],
@@ -103,7 +102,7 @@ def test_a_second_ruler_changes_no_result(engine):
         )
         if file.path.startswith("recording_rules")
         else file
-        for file in bundle.rule_files(spec())
+        for file in slo_files(spec())
     ]
     history = evaluate(engine, files, traffic.series, range(26))
 

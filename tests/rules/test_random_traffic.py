@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.rules.engines import evaluate
+from tests.rules.engines import evaluate, slo_files
 from tests.rules.traffic import SCRAPES_A_MINUTE, Traffic, spec
-from triton_obs import bundle
 from triton_obs.demo.programs import PROMETHEUS_2, PROMETHEUS_3
 from triton_obs.series import alerts
 from triton_obs.series.recorded import BUDGET_REMAINING, COVERAGE, WINDOW
@@ -69,7 +68,7 @@ def test_windows_and_pages_follow_the_oracle(engine):
     rng, minutes = random.Random(20), 500
     models = {f"m{number}": random_model(rng, f"m{number}", minutes) for number in range(6)}
     series = {name: values for traffic in models.values() for name, values in traffic.series.items()}
-    files = at_their_own_pace(bundle.rule_files(spec(ANY_MODEL)), rng)
+    files = at_their_own_pace(slo_files(spec(ANY_MODEL)), rng)
     history = evaluate(engine, files, series, range(minutes))
 
     pages = 0
@@ -104,7 +103,7 @@ def test_a_rolling_budget_holds_a_burst_for_exactly_its_window(suite):
     scrapes = [(rng.randint(500, 1500), rng.random() < 0.1) for _ in range((7 * DAY + 200) // step)]
     scrapes[burst // step - 1] = (1000, 600)
     traffic = Traffic().serve(scrapes)
-    files = [file for file in bundle.rule_files(spec(settings="window: 7d")) if file.stem < "50"]
+    files = [file for file in slo_files(spec(settings="window: 7d")) if file.stem < "50"]
     reads = [*range(burst + step, 7 * DAY, 97 * step), *range(7 * DAY, 7 * DAY + 200, step)]
     history = evaluate(suite, files, traffic.series, reads, interval=f"{step}m", scrape=f"{step}m")
 

@@ -50,6 +50,10 @@ def test_each_way_to_be_up_down_or_unobserved(engine):
         **replica("half-blind", up=GONE, server=GONE, ready=ALWAYS, pod="b"),
         **replica("exporter-died-on-bare-metal", up=GONE, server=GONE),
         **replica("every-observer-died", up=GONE, server=GONE, ready=GONE, cluster="dark"),
+        **replica("on-two-shards", up=FAILS, server=FAILS, cluster="sharded"),
+        **replica("on-two-shards", up=GONE, server=GONE, cluster="sharded", pod="b"),
+        select("triton_fleet_shards", cluster="sharded", shard=0): gauge((40, 2)),
+        select("triton_fleet_shards", cluster="sharded", shard=1): gauge((10, 2), (30, None)),
         **replica("still-loading", up=[(40, 0)], server=ALWAYS, ready=[(40, 0)]),
     }
     history = evaluate(engine, spec(RULES), series, range(40))
@@ -70,7 +74,8 @@ def test_each_way_to_be_up_down_or_unobserved(engine):
         assert history.value(39, WINDOW, window="30d", of="bad", model=model) == 0
     for model in ("sidecar-died", "half-blind", "exporter-died-on-bare-metal", "every-observer-died"):
         assert (verdicts(model), alerted(model)) == ({None}, {alerts.SLO_UNMEASURED}), model
-    assert (verdicts("still-loading"), alerted("still-loading")) == ({None}, set())
+    for model in ("still-loading", "on-two-shards"):
+        assert (verdicts(model), alerted(model)) == ({None}, set()), model
 
 
 @pytest.mark.parametrize("interval", ["30s", "1m"])

@@ -53,26 +53,36 @@ def rules(has_uptime: bool) -> list[Record]:
 
 
 def _exported_increase(of: Count) -> str:
+    observer_key = labels(_OBSERVER_KEY)
+    before = f"last_over_time({select(recorded.COUNTERS, of=of)}{PREVIOUS})"
     return query(
         """
         sum by <<slo>> (
-          # The growth of each pod's counter since the previous evaluation. Of several observers of one
-          # pod the highest speaks for it, among those that were there both times.
-            max by <<counter_key>> (<<now>> and on <<observer_key>> <<before>>)
-          - max by <<counter_key>> (<<before>> and on <<observer_key>> <<now>>)
+          # The growth of each pod's counter since the previous evaluation. Of several observers of one pod
+          # the highest speaks for it, among those that were there then and were scraped just now.
+            max by <<counter_key>> (<<fresh>> and on <<observer_key>> <<before>>)
+          - max by <<counter_key>> (<<before>> and on <<observer_key>> <<fresh>>)
           >= 0
-          # A new counter counts from its first sample, and one that restarted from zero.
           or max by <<counter_key>> (
-            <<now>> - min_over_time(<<counter>>[5m]) * (resets(<<counter>>[2m]) == bool 0)
+            # A counter that has just gone, or is scraped slowly.
+            <<now>> - <<since_before>> >= 0
+            # One that restarted: all that it holds, and what it gained before the restart.
+            or on <<observer_key>> <<now>> + on <<observer_key>> group_left () clamp_min(
+              max by <<observer_key>> (max_over_time(<<counter>>[1m]) - <<since_before>>), 0
+            )
+            # A new one counts from its first sample.
+            or on <<observer_key>> <<now>> - min_over_time(<<counter>>[5m])
           )
         )
         """,
         slo=SLO,
         counter_key=labels(_COUNTER_KEY),
-        observer_key=labels(_OBSERVER_KEY),
+        observer_key=observer_key,
         counter=_EXPORTED[of],
         now=f"last_over_time({_EXPORTED[of]}[1m])",
-        before=f"last_over_time({select(recorded.COUNTERS, of=of)}{PREVIOUS})",
+        fresh=f"last_over_time({_EXPORTED[of]}[35s])",
+        before=before,
+        since_before=f"on {observer_key} group_left ()\n  max by {observer_key} ({before})",
     )
 
 

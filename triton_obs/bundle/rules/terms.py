@@ -6,7 +6,7 @@ Every read of a recorded series goes through `max by`, so that copies from repli
 from collections.abc import Iterable
 
 from triton_obs.bundle.promql import labels, select
-from triton_obs.series import recorded
+from triton_obs.series import fleet, recorded
 from triton_obs.series.labels import MODEL_KEY, POD_KEY, SLO_KEY
 from triton_obs.spec.model import Spec
 
@@ -19,6 +19,11 @@ PREVIOUS = "[10m] offset 1s"
 
 _CLOCK = select(recorded.CLOCK, group="counts")
 SECONDS_SINCE_PREVIOUS = f"scalar(time() - max(last_over_time({_CLOCK}{PREVIOUS})) or vector(60))"
+
+# How many of the shards that the fleet exporter's living ones expect are not reporting.
+SHARDS_MISSING = (
+    f"max by (cluster) ({fleet.SHARDS}) - count by (cluster) (group by (cluster, shard) ({fleet.SHARDS})) > 0"
+)
 
 
 def latest(metric: object, *matchers: str, by: Iterable[str] = SLO_KEY, **equal: object) -> str:

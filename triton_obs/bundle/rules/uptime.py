@@ -5,7 +5,7 @@ Blind is not down: time counts as down only on the word of a living exporter or 
 
 from triton_obs.bundle.promql import labels, query, select
 from triton_obs.bundle.rule_file import Record
-from triton_obs.bundle.rules.terms import MODEL, POD, latest
+from triton_obs.bundle.rules.terms import MODEL, POD, SHARDS_MISSING, latest
 from triton_obs.series import exported, kubernetes, recorded
 from triton_obs.series.labels import MODEL_KEY, ModelState
 
@@ -73,6 +73,8 @@ def _down() -> Record:
             <<replicas>> and on <<pod>> <<pod_ready>> == 1
             unless on <<replica>> last_over_time(<<model_up>><<handover>>)
             unless on <<pod>> <<server_up>> == 0
+            # Without kube-state-metrics, any replica may be with a shard of the fleet exporter that is lost.
+            or <<replicas>> == 0 and on (cluster) <<shards_missing>>
           )
         )
         # Nothing counts before the model has served once.
@@ -81,6 +83,7 @@ def _down() -> Record:
         replicas=latest(recorded.REPLICAS, by=_REPLICA_KEY),
         scale_to_zero=select(recorded.BUDGET, kind="uptime", scale_to_zero="true"),
         unavailable=select(exported.MODEL_STATE, state=ModelState.UNAVAILABLE),
+        shards_missing=SHARDS_MISSING,
         probe=exported.PROBE_SUCCESS,
         **_TERMS,
     )

@@ -68,15 +68,15 @@ def hourly_file(windows: Iterable[int]) -> RuleFile:
 def open_hours() -> list[Record]:
     expr = query(
         """
-        sum by <<count>> (
+        max by <<count>> (sum without (hour) (
           # The last two hours, minute by minute, labelled with the clock hour at which each one closes,
           sum_over_time((
-            max by <<count>> (sum_over_time(<<increase>>[1m] <<off_the_edge>>))
+            sum_over_time(<<increase>>[1m] <<off_the_edge>>)
             * on () group_left (hour) count_values("hour", ceil(vector(time()) / 3600))
           )[119m:1m])
           # less those that the whole hours already hold.
           unless on (hour) count_values("hour", floor(vector(time()) / 3600) - 1)
-        )
+        ))
         """,
         count=_COUNT,
         increase=recorded.INCREASE,
