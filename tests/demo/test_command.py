@@ -14,6 +14,7 @@ from triton_obs.demo.exporter import TRITON_OBS
 from triton_obs.demo.process import wait_for
 from triton_obs.demo.programs import find_program
 from triton_obs.demo.tour import SPEC_FILE
+from triton_obs.demo.triton import shared_memory
 from triton_obs.demo.triton_wheel import find_triton
 
 pytestmark = pytest.mark.slow
@@ -75,5 +76,7 @@ def test_no_signal_leaves_a_process(tmp_path, number, moment, status):
             demo.send_signal(number)
         assert demo.wait(60) == status
     wait_until_none_left(scratch)
-    if number != signal.SIGKILL:
-        assert not list(scratch.iterdir())
+    left = list(scratch.iterdir())
+    for region in (region for folder in left for region in shared_memory(folder)):
+        region.unlink()
+    assert not left or number == signal.SIGKILL

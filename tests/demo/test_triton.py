@@ -1,14 +1,12 @@
 """The models do as they are steered, and the client's record agrees with Triton's own statistics."""
 
-from pathlib import Path
-
 import pytest
 
 from triton_obs.demo.client import Client
 from triton_obs.demo.models import CHAT, CLASSIFIER, DEMO_MODELS, PIPELINE, Behaviour, Model
 from triton_obs.demo.process import ProgramFailed, wait_for
 from triton_obs.demo.prometheus import Prometheus
-from triton_obs.demo.triton import Triton
+from triton_obs.demo.triton import Triton, shared_memory
 
 pytestmark = pytest.mark.slow
 
@@ -113,7 +111,7 @@ def test_prometheus_scrapes_and_alerts(triton, prometheus_suite, tmp_path):
 def test_a_killed_triton_leaves_no_shared_memory_and_returns_on_the_same_ports():
     with Triton([CHAT]) as triton:
         client = Client(triton.url)
-        regions = list(Path("/dev/shm").glob(f"{triton.folder.name}*"))
+        regions = shared_memory(triton.folder)
         assert regions
         triton.kill()
         assert not any(region.exists() for region in regions)

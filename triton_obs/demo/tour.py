@@ -84,8 +84,10 @@ class Tour:
             f"Breaking {CLASSIFIER.name}: version {_BAD_VERSION} now fails every request.", "bold yellow"
         )
         self.stack.triton.steer(CLASSIFIER.name, Behaviour(fail=1), _BAD_VERSION)
-        self.screen.say(f"A step of {PIPELINE.name} fails 1 request in 50: too few to page yet.", "yellow")
-        self.stack.triton.steer(RANKER.name, Behaviour(fail=0.02))
+        self.screen.say(
+            f"A step of {PIPELINE.name} fails 1 request in 10: it will not page as soon.", "yellow"
+        )
+        self.stack.triton.steer(RANKER.name, Behaviour(fail=0.1))
         broken = time.monotonic()
         page = self._watch(self._page, "a page")
         self.screen.say(

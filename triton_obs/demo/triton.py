@@ -13,6 +13,11 @@ from triton_obs.demo.triton_wheel import find_triton
 SUMMARIES = "--metrics-config=summary_latencies=true"
 
 
+def shared_memory(folder: Path) -> list[Path]:
+    """The regions of the Triton that has this scratch folder."""
+    return list(Path("/dev/shm").glob(f"{folder.name}-*"))
+
+
 class Triton(Server):
     ready_path = "/v2/health/live"  # listeners open once the start-up models have loaded or failed
 
@@ -63,7 +68,7 @@ class Triton(Server):
 
     def kill(self) -> None:
         super().kill()
-        for region in Path("/dev/shm").glob(f"{self.folder.name}-*"):  # a killed Triton leaves them
+        for region in shared_memory(self.folder):  # a killed Triton leaves them
             region.unlink(missing_ok=True)
 
     def add(self, model: Model) -> None:
