@@ -3,12 +3,17 @@
 import re
 
 # Not re.escape: RE2 refuses some of its escapes.
-_AS_REGEX = str.maketrans({"*": ".*", "?": "."} | {special: f"\\{special}" for special in r"\.+()|[]{}^$"})
+_ESCAPED = str.maketrans({special: f"\\{special}" for special in r"\.+*?()|[]{}^$"})
+_AS_REGEX = _ESCAPED | str.maketrans({"*": ".*", "?": "."})
 _WILDCARD = re.compile(r"[*?]")
 
 
 def pattern(glob: str) -> str:
     return glob.translate(_AS_REGEX)
+
+
+def literal_pattern(text: str) -> str:
+    return text.translate(_ESCAPED)
 
 
 def specificity(glob: str) -> tuple[int, int]:

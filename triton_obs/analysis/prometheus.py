@@ -1,0 +1,227 @@
+"""The client for Prometheus's HTTP API, which Thanos, Mimir and VictoriaMetrics also serve.
+
+An answer is whole or it is an error. An empty one is returned, and the caller must call it unknown.
+"""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+import numpy as np
+import requests
+from numpy.typing import NDArray
+
+from triton_obs.errors import UserError
+from triton_obs.spec.model import DAY, MINUTE
+
+Labels = dict[str, str]
+Floats = NDArray[np.float64]
+Data = TypeVar("Data")
+
+MAX_POINTS = 11_000  # Prometheus's limit for one series of one request
+MAX_REQUEST_SPAN = 3 * DAY  # keeps a request within a server's limits on time and on samples
+MAX_ANSWER_BYTES = 512 << 20
+
+_PASSING_STATUSES = (429, 502, 503, 504)
+_TAKES_A_FORM = ("query", "query_range", "series")
+# Without these, Thanos and VictoriaMetrics answer from whichever stores they can reach.
+_WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
+# Prometheus 2 gives its remarks on a query's style as warnings.
+_HARMLESS = "PromQL info:"
+
+
+class PrometheusError(UserError):
+    """Prometheus gave no whole answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # the HTTP status, where one came
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str  # with any path prefix, without /api/v1
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # blanked in messages: servers echo them
+    ca: Path | None = None
+    timeout: float = 2 * MINUTE  # for one request
+    pauses: tuple[float, ...] = (0.5, 2.0)  # before each retry
+
+
+@dataclass(frozen=True)
+class Sample:
+    labels: Labels
+    value: float
+
+
+@dataclass(frozen=True)
+class Series:
+    labels: Labels
+    times: Floats  # only those at which there is a value
+    values: Floats
+
+
+class _Answer(msgspec.Struct):
+    status: str
+    data: msgspec.Raw = msgspec.Raw(b"null")
+    error: str = ""
+    warnings: list[str] | None = None
+    partial: bool = msgspec.field(default=False, name="isPartial")
+
+
+class _Row(msgspec.Struct):
+    metric: Labels
+    value: tuple[float, str] = (0, "NaN")
+    values: msgspec.Raw = msgspec.Raw(b"[]")
+
+
+class _Rows(msgspec.Struct):
+    result: list[_Row] | None = None
+
+
+class Prometheus:
+    def __init__(self, connection: Connection) -> None:
+        self.url = connection.url.rstrip("/")
+        self._connection = connection
+        self._session = requests.Session()
+        self._session.headers.update(connection.headers)
+        self._session.auth = lambda request: request  # or ~/.netrc would replace the Authorization header
+        if urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1"):
+            self._session.trust_env = False  # no proxy can reach it
+            self._session.headers["Accept-Encoding"] = "identity"
+
+    def api(self, path: str, **params: str | float) -> Any:
+        """The `data` of /api/v1/PATH, such as `rules` or `status/flags`."""
+        return self._call(path, object, params)
+
+    def query(self, expression: str, at: float | None = None) -> list[Sample]:
+        """An instant vector, now or at a Unix time."""
+        rows = self._call("query", _Rows, {"query": expression, **({} if at is None else {"time": at})})
+        return [Sample(row.metric, float(row.value[1])) for row in rows.result or ()]
+
+    def query_range(self, expression: str, start: int, end: int, step: int) -> list[Series]:
+        """Values at `start`, `start + step` and so on up to `end`, in as many requests as that takes."""
+        parts: dict[frozenset[tuple[str, str]], list[Floats]] = {}
+        stride = min(MAX_POINTS, max(1, MAX_REQUEST_SPAN // step)) * step
+        for first in range(start, end + 1, stride):
+            span = {"start": first, "end": min(first + stride - step, end), "step": step}
+            # VictoriaMetrics moves the times of a query that it may cache.
+            rows = self._call("query_range", _Rows, {"query": expression, **span, "nocache": 1})
+            for row in rows.result or ():
+                numbers = np.fromstring(bytes(row.values).translate(None, b'[]"'), sep=",")
+                parts.setdefault(frozenset(row.metric.items()), []).append(numbers.reshape(-1, 2))
+        return [Series(dict(labels), *np.concatenate(points).T) for labels, points in parts.items()]
+
+    def series(self, selectors: Iterable[str], start: float, end: float) -> list[Labels]:
+        """The series that match, from the index alone: quick, but it may list some from near the span."""
+        params = {"match[]": list(selectors), "start": start, "end": end}
+        return self._call("series", list[Labels], params)
+
+    def tile(self, seconds: int) -> str:
+        """A range such as `[60s]` that, at steps of its own length, holds each sample exactly once."""
+        return f"[{seconds * 1000 - 1}ms]" if self._ranges_hold_both_ends else f"[{seconds}s]"
+
+    @cached_property
+    def _ranges_hold_both_ends(self) -> bool:
+        """True of Prometheus 2 and what is built on it."""
+        at = int(time.time()) // MINUTE * MINUTE - 10 * MINUTE
+        return any(sample.value > 1 for sample in self.query("count_over_time(vector(1)[1m:1m])", at))
+
+    def _call(self, path: str, shape: type[Data], params: Mapping[str, object]) -> Data:
+        status, body = self._exchange_with_retries(path, params)
+        try:
+            answer = msgspec.json.decode(body, type=_Answer)
+            if answer.status != "success" or status != 200:
+                raise self._refusal(status, answer.error)
+            data = msgspec.json.decode(answer.data, type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise self._refusal(status, body[:4096].decode(errors="replace")) from None
+        warnings = [warning for warning in answer.warnings or () if not warning.startswith(_HARMLESS)]
+        if warnings or answer.partial:
+            cause = self._quoted("; ".join(warnings) or "it is marked as partial")
+            raise PrometheusError(f"{self.url} gave an answer that may be incomplete: {cause}", status)
+        return data
+
+    def _exchange_with_retries(self, path: str, params: Mapping[str, object]) -> tuple[int, bytes]:
+        for pause in self._connection.pauses:
+            try:
+                status, body = self._exchange(path, params)
+                if status not in _PASSING_STATUSES:
+                    return status, body
+            except _Passing:
+                pass
+            time.sleep(pause)
+        return self._exchange(path, params)
+
+    def _exchange(self, path: str, params: Mapping[str, object]) -> tuple[int, bytes]:
+        connection = self._connection
+        # A form has room for a long list of models, which a URL has not.
+        request: dict[str, Any] = (
+            {"method": "POST", "data": {**params, **_WHOLE_OR_NOTHING}}
+            if path in _TAKES_A_FORM
+            else {"method": "GET", "params": params}
+        )
+        deadline = time.monotonic() + connection.timeout
+        try:
+            with self._session.request(
+                url=f"{self.url}/api/v1/{path}",
+                timeout=(min(connection.timeout, 10), connection.timeout),
+                verify=str(connection.ca) if connection.ca else True,
+                allow_redirects=False,
+                stream=True,
+                **request,
+            ) as response:
+                return response.status_code, b"".join(self._bounded(response, deadline))
+        except requests.exceptions.SSLError as error:
+            remedy = "For a private certificate authority, give --prometheus-ca."
+            raise PrometheusError(f"No TLS connection to {self.url}: {_cause(error)}. {remedy}") from None
+        except requests.ReadTimeout:
+            raise _Passing(
+                f"{self.url} gave no answer in {connection.timeout:g}s. "
+                "Raise --prometheus-timeout, or ask about less."
+            ) from None
+        except requests.RequestException as error:
+            raise _Passing(f"Cannot reach Prometheus at {self.url}: {self._quoted(_cause(error))}.") from None
+
+    def _bounded(self, response: requests.Response, deadline: float) -> Iterator[bytes]:
+        size = 0
+        for chunk in response.iter_content(1 << 18):
+            size += len(chunk)
+            if size > MAX_ANSWER_BYTES:
+                raise PrometheusError(f"{self.url} sent over {MAX_ANSWER_BYTES >> 20} MiB. Ask about less.")
+            if time.monotonic() > deadline:
+                raise requests.ReadTimeout
+            yield chunk
+
+    def _refusal(self, status: int, detail: str) -> PrometheusError:
+        if status in (401, 403):
+            remedy = "Check --prometheus-token-file, or --prometheus-user, and --prometheus-tenant."
+        elif status in (200, 404, 405) or status // 100 == 3:
+            remedy = "Is that Prometheus's API? Give the URL with its path prefix, such as /prometheus."
+        else:
+            remedy = ""
+        return PrometheusError(
+            f"{self.url} answered {status}: {self._quoted(detail)}\n{remedy}".strip(), status
+        )
+
+    def _quoted(self, text: str) -> str:
+        """A server's words, made fit for a terminal."""
+        for secret in self._connection.secrets:
+            text = text.replace(secret, "<secret>")
+        return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:300]
+
+
+class _Passing(PrometheusError):
+    """A failure that another try may not meet."""
+
+
+def _cause(error: BaseException) -> str:
+    """The words of the innermost error, without the layers that requests and urllib3 add."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,60 @@
+"""Which models a question is about."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from triton_obs.bundle.promql import string
+from triton_obs.errors import UserError
+from triton_obs.spec import globs
+from triton_obs.spec.problems import suggestion
+
+
+class Model(NamedTuple):
+    """A model's identity. A label that its series lack is empty."""
+
+    cluster: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, labels: Mapping[str, str]) -> "Model":
+        return cls(labels.get("cluster", ""), labels.get("namespace", ""), labels.get("model", ""))
+
+    def labels(self) -> dict[str, str]:
+        """For `select(metric, **model.labels())`, and for JSON."""
+        return {"cluster": self.cluster, "namespace": self.namespace, "model": self.name}
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespace: str | None = None
+    cluster: str | None = None
+
+    def matchers(self) -> list[str]:
+        """A cluster's own Prometheus does not store its `cluster` label, so series without one match too."""
+        return [
+            *([f"namespace={string(self.namespace)}"] if self.namespace else []),
+            *([one_of("cluster", (self.cluster, ""))] if self.cluster else []),
+        ]
+
+
+def one_of(label: str, values: Iterable[str]) -> str:
+    """A matcher for exactly these values, whatever characters they hold."""
+    return f"{label}=~{string('|'.join(globs.literal_pattern(value) for value in sorted(set(values))))}"
+
+
+def choose(name: str, among: Iterable[Model]) -> Model:
+    """The one model of this name."""
+    models = sorted(set(among))
+    named = [model for model in models if model.name == name]
+    if not named:
+        hint = suggestion(name, tuple(model.name for model in models)) if models else ""
+        raise UserError(f"Prometheus has no series of the model {name!r} in that time. {hint}".strip())
+    if len(named) > 1:
+        flag = "--cluster" if len({model.cluster for model in named}) > 1 else "--namespace"
+        raise UserError(f"{name!r} could be {' or '.join(map(str, named))}. Choose one with {flag}.")
+    return named[0]
