@@ -152,7 +152,7 @@ def main():
     ratios = [theirs / mine for theirs, mine in zip(baseline, total, strict=True)]
     print(f"{'times less':24}{ratios[0]:18.0f}{ratios[1]:18.0f}{ratios[2]:10.1f}")
     print(
-        f"For each SLO: {by_pod / len(keys):.0f} samples in counting, {(total[0] - by_pod) / len(keys):.0f} in the rest."
+        f"For each SLO: {by_pod / len(keys):.0f} samples by pod, {(total[0] - by_pod) / len(keys):.0f} others."
     )
     print(f"Busiest group: {max(seconds[file.group] / file.interval for file in ours):.1%} of its interval.")
     print(f"generate, without promtool: {generate_seconds(text):.2f} s")

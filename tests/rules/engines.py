@@ -78,7 +78,7 @@ def slo_files(spec):
 
 
 def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s"):
-    """`rules` is rule files or a Spec for `slo_files`, `series` maps selectors to values, `minutes` says when to read."""
+    """`rules` is rule files or a Spec, `series` maps selectors to values, `minutes` says when to read."""
     files = rules if isinstance(rules, list) else slo_files(rules)
     minutes = list(minutes)
     on_victoria = engine is VICTORIA_METRICS

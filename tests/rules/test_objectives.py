@@ -18,7 +18,10 @@ def test_the_rules_and_the_spec_agree_on_each_models_entry(engine):
     rules = spec(
         """
         - {name: bert, namespace: ads, owner: exact-here, latency: {target: 90%, under: 1s}}
-        - {name: bert, owner: exact, availability: 99.5%, latency: [{target: 91%, under: 1s}, {target: 92%, under: 2s}]}
+        - name: bert
+          owner: exact
+          availability: 99.5%
+          latency: [{target: 91%, under: 1s}, {target: 92%, under: 2s}]
         - {name: "bert-*", namespace: ads, owner: glob-here, availability: 99.4%}
         - {name: "bert-*", owner: glob, availability: 99.3%}
         - {name: "bert-?", owner: one-letter, availability: 99.2%}
