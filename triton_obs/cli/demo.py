@@ -1,11 +1,9 @@
 """`triton-obs demo`."""
 
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import FrameType
 
 import click
 
@@ -13,12 +11,11 @@ from triton_obs.demo.cache import ProgramUnavailable
 from triton_obs.demo.exporter import TRITON_OBS
 from triton_obs.demo.programs import find_program
 from triton_obs.demo.screen import Screen
+from triton_obs.demo.signals import exit_on_signals
 from triton_obs.demo.stack import running_stack
 from triton_obs.demo.tour import SPEC_FILE, Tour
 from triton_obs.demo.triton_wheel import TritonCannotRun, find_triton
 from triton_obs.spec.load import load_spec
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @click.command("demo")
@@ -37,9 +34,7 @@ def command(output: Path, keep_running: bool) -> None:
     Runs on this machine's CPU and loopback, and ends by itself within five minutes. Programs that are not on
     PATH are fetched once into $TRITON_OBS_CACHE (default ~/.cache/triton-obs).
     """
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, _stop)
+    exit_on_signals()
     try:
         find_triton()
         find_program("prometheus")
@@ -69,10 +64,3 @@ def _generate(output: Path, screen: Screen) -> None:
     command = [*TRITON_OBS, "generate", str(SPEC_FILE), f"--output={output}"]
     if status := subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
         sys.exit(status)
-
-
-def _stop(number: int, _frame: FrameType | None) -> None:
-    """Unwind, which stops every program. A second Ctrl-C must not cut that short."""
-    for each in _STOP_SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
-    sys.exit(128 + number)
