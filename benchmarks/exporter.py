@@ -90,15 +90,20 @@ def measure(models, interval):
     ):
         pid = exporter.process.pid
         scrape_cycles(triton, exporter, 8)
-        before = cpu_seconds(pid)
-        served = scrape_cycles(triton, exporter, CYCLES)
-        cycle = (cpu_seconds(pid) - before) / CYCLES
-        peak, page = megabytes(pid, "VmHWM"), triton.simulation.page().decode()
-    library = statistics.median(library_seconds(page) for _ in range(5))
+        polls = triton.requests["/metrics"]
+        page, before, baselines = triton.simulation.page().decode(), cpu_seconds(pid), []
+        for _ in range(CYCLES // 4):  # in turns, so that both meet the same machine
+            served = scrape_cycles(triton, exporter, 4)
+            baselines.append(library_seconds(page))
+        cycle = (cpu_seconds(pid) - before) / (triton.requests["/metrics"] - polls)
+        peak = megabytes(pid, "VmHWM")
+    library = statistics.median(baselines)
     series = sum(not line.startswith(b"#") for line in served.splitlines())
     print(
-        f"{models} models, {page.count(chr(10))} lines in, {series} series out: {cycle * 1000:.1f} ms a cycle, "
-        f"{cycle / library:.2f} of prometheus_client's {library * 1000:.0f} ms; {peak:.0f} MB at most"
+        f"{models} models, {page.count(chr(10))} lines in, {series} series out: "
+        f"{cycle * 1000:.1f} ms a cycle, "
+        f"{cycle / library:.2f} of prometheus_client's {library * 1000:.0f} ms; "
+        f"{peak:.0f} MB at most"
     )
     return cycle
 
@@ -130,5 +135,5 @@ if __name__ == "__main__":
     if duration := parser.parse_args().soak:
         soak(duration)
     else:
-        small, large = measure(100, "400ms"), measure(1000, "2s")
+        small, large = measure(100, "400ms"), measure(1000, "3s")
         print(f"1,000 models cost {large / small:.1f} times what 100 do")

@@ -1,11 +1,13 @@
 """Runs an observer a cycle at a time, and reads pages with prometheus_client's parser."""
 
+import contextlib
 import dataclasses
 import functools
 from collections import Counter
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from triton_obs.demo.process import TimedOut, wait_for
 from triton_obs.exporter.observer import Observer
 from triton_obs.exporter.render import render
 from triton_obs.exporter.settings import Target, Timing
@@ -117,3 +119,10 @@ class Spans:
 
     def set_streaming(self, models):
         self.streaming = models
+
+
+def until(read, expected):
+    """Waits until `read()` equals `expected`, and otherwise shows how they differ."""
+    with contextlib.suppress(TimedOut):
+        wait_for(lambda: read() == expected, "the page", timeout=60)
+    assert read() == expected

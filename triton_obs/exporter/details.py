@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from itertools import accumulate
 
 from triton_obs.exporter.distributions import edges_digest, histogram
@@ -16,6 +16,7 @@ from triton_obs.triton import metrics as nv
 from triton_obs.triton.messages import ModelConfig, ModelStats
 from triton_obs.triton.metrics import VersionId, total
 
+_OUTCOME_LABELS = {outcome: outcome.value for outcome in Outcome}  # `.value` is slow
 _PERCENTILES = {0.5: "50", 0.95: "95", 0.99: "99"}
 _BATCH_EDGES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0)
 _PHASES = {
@@ -42,7 +43,7 @@ def record_work(evidence: Evidence, ledger: Ledger) -> None:
     outcomes = evidence.all_outcomes
     if not evidence.blind or any(outcomes.values()):
         for outcome, count in outcomes.items():
-            ledger.add(exported.REQUESTS, (*key, outcome.value), count)
+            ledger.add(exported.REQUESTS, (*key, _OUTCOME_LABELS[outcome]), count)
     coverage = evidence.coverage
     if coverage and coverage.ratio is not None and evidence.activity.loaded:
         ledger.set(exported.TRACE_COVERAGE, key, coverage.ratio)
@@ -134,7 +135,7 @@ def record_config(key: VersionId, config: ModelConfig, ledger: Ledger) -> None:
     flags = (str(config.streams).lower(), str(config.response_cache.enable).lower())
     ledger.set(models.MODEL_INFO, (*key, config.backend or config.platform, scheduler, *flags), 1)
     ledger.set(models.MAX_BATCH_SIZE, key, config.max_batch_size)
-    instances: Counter[str] = Counter()
+    instances: dict[str, int] = defaultdict(int)
     for group in config.instance_group:
         instances[group.kind.removeprefix("KIND_").lower()] += group.count * max(len(group.gpus), 1)
     for device, count in instances.items():

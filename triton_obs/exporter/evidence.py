@@ -15,6 +15,7 @@ from triton_obs.triton.metrics import Values, VersionId, total
 from triton_obs.triton.release import Release
 
 _OUTCOMES = {"REJECTED": Outcome.REJECTED, "CANCELED": Outcome.CANCELED, "BACKEND": Outcome.BACKEND}
+_NO_OUTCOMES = dict.fromkeys(Outcome, 0.0)
 
 
 @dataclass(slots=True)
@@ -85,7 +86,7 @@ class Evidence:
 
 
 def outcomes_of(counts: Values) -> dict[Outcome, float]:
-    outcomes = dict.fromkeys(Outcome, 0.0)
+    outcomes = _NO_OUTCOMES.copy()
     outcomes[Outcome.SUCCESS] = total(counts, nv.SUCCESS)
     for reason, count in counts.get(nv.FAILURE, {}).items():
         if count:

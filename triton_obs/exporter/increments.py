@@ -62,7 +62,8 @@ class Increments:
         self.expiry = expiry
         self._baselines: dict[Reporter, _Baseline] = {}
         self._has_history = not from_zero  # what the next page holds happened before we watched
-        self._last_was_damaged = False
+        self._last_was_damaged = self._damage_is_new = False
+        self._bad_lines = 0
         self._busiest = 0.0
         self._away = self._closed = False
 
@@ -78,6 +79,7 @@ class Increments:
     def advance(self, page: MetricsPage, now: float) -> dict[VersionId, Activity]:
         reports = page.reports
         damaged = page.bad_lines > 0 or self._lost_lines(reports)
+        self._damage_is_new, self._bad_lines = page.bad_lines > self._bad_lines, page.bad_lines
         self.restarted = self._is_new_process(reports)
         if self.restarted:
             self._baselines.clear()
@@ -110,7 +112,9 @@ class Increments:
         if baseline is None:
             baseline = self._baselines[reporter] = _Baseline(dict(new) if self._has_history else {}, now)
         old = baseline.counters
-        loaded = SUCCESS in new or (damaged and SUCCESS in old and not baseline.unloaded)
+        loaded = SUCCESS in new
+        if not loaded and damaged:  # its line may be among the unreadable
+            loaded = bool(new.keys() - {FAILURE}) or (self._damage_is_new and not baseline.unloaded)
 
         reset = _fell(old, new, edges_too=not damaged)
         reset |= SUCCESS in new and baseline.unloaded and not _stood_still(old, new)
@@ -127,6 +131,8 @@ class Increments:
             before = old.get(name)
             if before is None:
                 counts[name] = dict.fromkeys(details, 0.0) if new_is_old else dict(details)
+            elif len(details) == 1 and "" in details and "" in before:  # most are; this is twice as fast
+                counts[name] = {"": details[""] - before[""]}
             elif before.keys() == details.keys():
                 counts[name] = {key: max(value - before[key], 0.0) for key, value in details.items()}
             elif damaged and before.keys() - details.keys():
@@ -186,7 +192,7 @@ def _fell(old: Values, new: Values, *, edges_too: bool) -> bool:
         for key, value in details.items():
             if value < before.get(key, 0.0):
                 return True
-        if edges_too and name != FAILURE and before.keys() - details.keys():
+        if edges_too and "+Inf" in before and before.keys() != details.keys():
             return True  # buckets change only with a new load
     return False
 

@@ -69,13 +69,13 @@ class Ledger:
     def close(self) -> list[Sample]:
         """This cycle's samples."""
         samples, forgotten, now = self._gauges, [], self._now
+        shown_since = now - self._linger
         for key, account in self._accounts.items():
-            unfed = now - max(account.fed, account.release)
             if now < account.release:
                 samples.append(Sample(account.metric, key[1], _zero(account.total)))
-            elif unfed <= self._linger:
+            elif account.fed >= shown_since or account.release >= shown_since:
                 samples.append(Sample(account.metric, key[1], account.total))
-            elif unfed > self._memory:
+            elif now - max(account.fed, account.release) > self._memory:
                 forgotten.append(key)
         for key in forgotten:
             del self._accounts[key]

@@ -31,7 +31,8 @@ def availability(evidence: Evidence, entry: Entry) -> Measure:
     if evidence.blind:
         return _unmeasured(evidence.blind)._replace(events=events, bad=bad)
     if not (evidence.coverage and evidence.coverage.complete):
-        return Measure(evidence.counted_by, Accuracy.UPPER_BOUND, Reason.REJECTIONS_UNSEEN, events, bad)
+        reason = Reason.REJECTIONS_UNSEEN if evidence.config else Reason.CONFIG_UNKNOWN
+        return Measure(evidence.counted_by, Accuracy.UPPER_BOUND, reason, events, bad)
     config, release = evidence.config, evidence.release
     hides = config and config.runs_python and (release is None or release.hides_returned_errors)
     return Measure(
@@ -96,7 +97,7 @@ def _from_summaries(evidence: Evidence, threshold: float) -> Measure | None:
         if share is not None:
             events += count
             bad += count * share
-    users = max(0.0, events - len(evidence.probe_durations))
+    users = min(events, evidence.outcomes[Outcome.SUCCESS]) if evidence.probe_durations else events
     reason = Reason.CONFIG_UNKNOWN if evidence.streams is None else Reason.INTERPOLATED
     return Measure(
         SloSource.SUMMARY, Accuracy.ESTIMATE, reason, users, bad * users / events if users else 0.0

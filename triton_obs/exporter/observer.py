@@ -209,8 +209,9 @@ class Observer:
         keys = dict.fromkeys([*self._states.versions, *active])
         self._memories = {key: self._memories.get(key) or _Memory() for key in keys}
         self._entries = {model: self._entry(model) for model, _ in keys}
-        if counted.restarted or counted.reloaded:
-            self._probes.forgive(None if counted.restarted else counted.reloaded)
+        reset = {key for key, activity in counted.activities.items() if activity.reset}
+        self._probes.forgive(None if counted.restarted else reset)
+        serving = {key[0] for key, activity in counted.activities.items() if activity.loaded}
         streaming = set()
         for key, memory in self._memories.items():
             evidence = self._evidence(key, memory, counted)
@@ -221,7 +222,8 @@ class Observer:
                     streaming.add(key[0])
             details.record_work(evidence, self._ledger)
             if entry := self._entries[key[0]]:
-                memory.slos.record(evidence, entry, self._ledger, now)
+                superseded = key[0] in serving and not evidence.activity.loaded
+                memory.slos.record(evidence, entry, self._ledger, now, superseded=superseded)
         if self._traces:
             self._traces.set_streaming(streaming)
 

@@ -19,6 +19,7 @@ from triton_obs.triton.metrics import VersionId
 
 MAX_IN_FLIGHT = 16  # for one Triton
 _OWED_FOR = 300.0  # seconds in which Triton may still count a probe that it answered or that timed out
+_SKEW = 0.5  # seconds between Triton counting a probe and our hearing its answer, either way round
 _FAILURES = (Outcome.BACKEND, Outcome.OTHER, Outcome.REJECTED, Outcome.CANCELED)
 
 _log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 class _Flight:
     key: VersionId
     steps: list[VersionId]  # of an ensemble
-    sent: float
+    done: threading.Event = field(default_factory=threading.Event)
     landed: tuple[Verdict, float] | None = None  # set by the probe's own thread
 
 
@@ -60,6 +61,7 @@ class Probes:
         """Take in the probes that have ended."""
         flying, now = [], time.monotonic()
         for flight in self._flights:
+            flight.done.wait(now + _SKEW - time.monotonic())
             if flight.landed is None:
                 flying.append(flight)
                 continue
@@ -93,7 +95,7 @@ class Probes:
             if outcome:
                 evidence.outcomes[outcome] -= 1
                 evidence.probe_durations.append(0.0 if debt.is_step else debt.verdict.duration or 0.0)
-            elif status in (None, 200) or debt.landed > polled or evidence.blind:
+            elif status in (None, 200) or debt.landed > polled - _SKEW or evidence.blind:
                 unpaid.append(debt)  # otherwise it was refused in a way that Triton does not count
         self._debts[evidence.key] = unpaid
 
@@ -126,7 +128,7 @@ class Probes:
             elif watch.flight is None and now >= watch.due and len(self._flights) < MAX_IN_FLIGHT:
                 # A little early, or an `every` that is a multiple of the interval would slip a whole cycle.
                 watch.due = now + watch.probe.every * 0.95
-                watch.flight = _Flight(key, list(_steps(key, configs, latest, depth=4)), now)
+                watch.flight = _Flight(key, list(_steps(key, configs, latest, depth=4)))
                 self._flights.append(watch.flight)
                 streams = key in configs and configs[key].streams
                 threading.Thread(
@@ -163,6 +165,7 @@ def _fly(flight: _Flight, api: TritonApi, probe: Probe, streams: bool) -> None:
     except Exception as error:  # a flight that never landed would end this model's probes for good
         verdict = Verdict(ProbeFailure.NOT_SENT, f"{type(error).__name__}: {error}")
     flight.landed = verdict, time.monotonic()
+    flight.done.set()
 
 
 def _may_be_counted_as(debt: _Debt, evidence: Evidence) -> tuple[Outcome, ...]:

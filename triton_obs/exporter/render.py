@@ -43,15 +43,19 @@ def _header(metric: Metric, openmetrics: bool) -> str:
     return f"# HELP {name} {metric.help}\n# TYPE {name} {metric.type}\n"
 
 
-def _pairs(names: Iterable[str], values: Iterable[str]) -> str:
+def _pairs(names: tuple[str, ...], values: tuple[str, ...]) -> str:
     """Each followed by a comma."""
-    text = ""
-    for name, value in zip(names, values, strict=True):
-        if value:
-            if "\\" in value or '"' in value or "\n" in value:
-                value = value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
-            text += f'{name}="{value}",'
-    return text
+    joined = "".join(values)
+    if "\\" in joined or '"' in joined or "\n" in joined:
+        values = tuple(one.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") for one in values)
+    if all(values):
+        return _template(names) % values
+    return "".join([f'{name}="{value}",' for name, value in zip(names, values, strict=True) if value])
+
+
+@lru_cache(maxsize=256)
+def _template(names: tuple[str, ...]) -> str:
+    return "".join(f'{name}="%s",' for name in names)
 
 
 def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) -> str:

@@ -1,5 +1,6 @@
 """The exporter's main loop."""
 
+import gc
 import logging
 import signal
 import threading
@@ -26,10 +27,13 @@ def run(cycle: Callable[[], Sequence[Page]], board: Board, interval: float, stop
 
 def run_until_signalled(cycle: Callable[[], Sequence[Page]], board: Board, interval: float) -> None:
     """Returns on SIGTERM or Ctrl-C, without waiting for a source that hangs."""
-    stop = threading.Event()
+    # A cycle makes tens of thousands of objects that reference counts free. Spare the collector its walks
+    # over them, and over all that was imported.
+    gc.freeze()
+    gc.set_threshold(200_000, 2, 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run(cycle, board, interval, stop)
+        run(cycle, board, interval, threading.Event())
     except KeyboardInterrupt:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)

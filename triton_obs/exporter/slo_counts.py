@@ -41,7 +41,10 @@ class SloCounts:
         self._reconcilers: dict[str, _Reconciler] = {}
         self._fractions: dict[str, tuple[float, float]] = {}  # of events and bad events, not yet whole
 
-    def record(self, evidence: Evidence, entry: Entry, ledger: Ledger, now: float) -> None:
+    def record(
+        self, evidence: Evidence, entry: Entry, ledger: Ledger, now: float, *, superseded: bool
+    ) -> None:
+        """`superseded`: the version has left and another serves, so its lack of a source is no news."""
         for objective in entry.objectives:
             if objective.kind == "availability":
                 measure = measures.availability(evidence, entry)
@@ -51,7 +54,8 @@ class SloCounts:
                 continue  # rules compute the others
             labels = (*evidence.key, objective.slo)
             source = (measure.source.value, measure.accuracy.value, measure.reason.value)
-            ledger.set(exported.SLO_SOURCE, (*labels, *source, measure.nearest_edges), 1)
+            if not superseded:
+                ledger.set(exported.SLO_SOURCE, (*labels, *source, measure.nearest_edges), 1)
             if measure.source is not SloSource.NONE or measure.events:
                 events, bad = self._whole(objective.slo, measure)
                 ledger.add(exported.SLO_EVENTS, labels, events)

@@ -64,8 +64,8 @@ class States:
         """`index` is given only in a cycle that read it."""
         if not up or ready is None:
             for version in self.versions.values():
-                version.state = ModelState.UNAVAILABLE if up is False else None
-                version.present = now if version.serving else version.present
+                if version.state is not ModelState.UNLOADED:
+                    version.state, version.present = ModelState.UNAVAILABLE if up is False else None, now
             self._watching |= up is False
             return
         rows = {(row.name, row.version): row for row in index or ()}

@@ -64,7 +64,9 @@ class Reason(_Value):
     WHOLE_MILLISECONDS = "whole_milliseconds"  # the edge lets through up to 1 ms more than the threshold
     SAMPLED = "sampled"
     INTERPOLATED = "interpolated"
-    CONFIG_UNKNOWN = "config_unknown"  # the model may stream, in which case the times mean less
+    CONFIG_UNKNOWN = (
+        "config_unknown"  # the model may stream or be an ensemble, which changes what counts mean
+    )
     NO_BUCKET_EDGE = "no_bucket_edge"
     COUNTERS_ONLY = "counters_only"
     HANDED_OFF = "handed_off"  # a streaming Python model: Triton sees only the hand-off

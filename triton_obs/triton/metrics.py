@@ -56,6 +56,11 @@ _RENAMED = {  # as TensorRT-LLM 0.6 spelled them
 }
 # The labels that tell a family's lines apart within one reporter, the first that is present winning.
 _DETAILS = ("le", "quantile", "reason", "request_type", "kv_cache_block_type", "response_metric_type")
+# Over half of a page that has summaries.
+_UNUSED = tuple(
+    f"nv_inference_{phase}_summary_us"
+    for phase in ("queue", "compute_input", "compute_infer", "compute_output")
+)
 _LARGEST = 2.0**64  # Triton counts in 64 bits
 
 VersionId = tuple[str, str]  # model, version
@@ -89,7 +94,7 @@ class MetricsReader:
     """Reads successive pages of one Triton."""
 
     def __init__(self) -> None:
-        self._parser = TextParser(_identify)
+        self._parser = TextParser(_identify, _UNUSED)
 
     def read(self, body: bytes) -> MetricsPage:
         scrape = self._parser.parse(body)
@@ -121,8 +126,7 @@ class MetricsReader:
 
 
 def total(values: Values, name: str) -> float:
-    details = values.get(name)
-    return sum(details.values()) if details else 0.0
+    return sum(values[name].values()) if name in values else 0.0
 
 
 def _identify(labels: dict[str, str]) -> tuple[Reporter, str]:

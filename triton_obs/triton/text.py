@@ -25,8 +25,10 @@ class TextParser(Generic[Labels]):
     once for each label set, and its result is shared between lines and pages, so never change one.
     """
 
-    def __init__(self, interpret: Callable[[dict[str, str]], Labels]) -> None:
+    def __init__(self, interpret: Callable[[dict[str, str]], Labels], ignore: tuple[str, ...] = ()) -> None:
+        """Lines that start with one of `ignore` are not read at all."""
         self._interpret = interpret
+        self._skipped = ("#", *ignore)
         self._known: dict[str, Labels] = {}
 
     def parse(self, body: bytes) -> Scrape[Labels]:
@@ -34,10 +36,10 @@ class TextParser(Generic[Labels]):
         # A number cut short would read as a counter's reset, so a line counts only once it has ended.
         bad_lines = 1 if unterminated.strip() else 0
         samples: dict[str, list[tuple[Labels, float]]] = {}
-        known, seen = self._known, dict[str, Labels]()
+        skipped, known, seen = self._skipped, self._known, dict[str, Labels]()
         for line in lines:
             line = line.strip()
-            if not line or line[0] == "#":
+            if not line or line.startswith(skipped):
                 continue
             try:
                 name, brace, rest = line.partition("{")

@@ -1,0 +1,184 @@
+"""Availability, state and faults, through a whole observer, against the stand-in."""
+
+import pytest
+
+from tests.exporter.stand_in import QUANTILES, drip, endless, hang, status
+from tests.exporter.watching import ALL, EVENTS, LATENCY, Reading, Watch
+from triton_obs.demo.process import free_port
+from triton_obs.exporter.render import render
+from triton_obs.exporter.states import cause_of
+
+
+def test_a_burst_just_before_an_unload_during_the_hold_still_reaches_rate(triton, server):
+    watch = Watch(server.url, hold=60)
+    watch.cycle()
+    version = triton.load("a")
+    version.succeed(7)
+    version.fail(3)
+    assert watch.cycle().pair() == (0, 0)
+    version.unload()
+    shown = [watch.cycle().pair() for _ in range(9)]
+    assert shown == [(0, 0)] * 3 + [(10, 3)] * 5 + [(None, None)]
+
+    triton.load("a").succeed(20)
+    assert watch.cycle().pair() == (0, 0)
+    watch.cycle(4)
+    assert watch.increases.pair("a") == (30, 3)
+
+
+def test_a_cancellation_is_bad_only_if_the_spec_says_so(triton, server):
+    entries = (ALL, "{name: strict, availability: 99%, failures: [canceled, backend]}")
+    for model in ("usual", "strict"):
+        version = triton.load(model)
+        version.succeed(10)
+        version.fail(4, "CANCELED")
+        version.fail(1, "REJECTED")
+    page = Watch(server.url, entries=entries, once=True).cycle()
+    assert (page.pair(model="usual"), page.pair(model="strict")) == ((11, 1), (14, 4))
+    assert page.sum("triton_requests_total", model="usual", outcome="canceled") == 4
+    assert page.source(model="usual") == ("counters", "upper_bound", "rejections_unseen")
+
+
+@pytest.mark.parametrize(("release", "failures"), [("2.47.0", [3, 4]), ("2.48.0", [2, 2])])
+def test_an_ensembles_failures_are_halved_only_where_triton_doubles_them(triton, server, release, failures):
+    triton.release = release
+    version = triton.load("a", config={"platform": "ensemble"})
+    watch = Watch(server.url)
+    watch.cycle()
+    for increment, expected in zip((3, 1), failures, strict=True):  # the poll falls between a pair
+        version.fail(increment, "OTHER")
+        assert watch.cycle().pair() == (expected, expected)
+
+
+def test_a_versions_gpus_are_summed_but_not_their_quantiles(triton, server):
+    triton.load("a", quantiles=dict.fromkeys(QUANTILES, "Nan"))
+    for gpu, successes, p99 in (("GPU-0", 5, 1000), ("GPU-1", 7, 3000)):
+        labels = f'gpu_uuid="{gpu}",model="a",namespace="/models",version="1"'
+        triton.extra += f"nv_inference_request_success{{{labels}}} {successes}\n"
+        triton.extra += f'nv_inference_request_summary_us{{{labels},quantile="0.99"}} {p99}\n'
+    page = Watch(server.url, once=True).cycle()
+    assert page.pair(namespace="search", pod="triton-0") == (12, 0)
+    assert page.sum("triton_request_duration_quantile_seconds", percentile="99") == 0.003
+
+
+def test_frozen_counters_give_way_to_statistics_and_without_those_are_blind(triton, server):
+    triton.frozen = True
+    version, watch = triton.load("a"), Watch(server.url)
+    watch.cycle()
+    version.succeed(8)
+    version.fail(2)
+    page = watch.cycle(2)
+    assert (page.pair(), page.source()[0]) == ((10, 2), "statistics")
+    server.faults["stats"] = status(403)
+    assert watch.cycle().source() == ("none", "none", "counters_frozen")
+    server.faults.clear()
+    version.succeed(1)
+    assert watch.cycle().pair() == (11, 2)
+
+
+def test_statistics_stand_in_for_metrics_that_are_off_and_never_overlap_them(triton, server):
+    version, watch = triton.load("a"), Watch(server.url)
+    server.faults["metrics"] = status(404)
+    watch.cycle(3)
+    version.succeed(8)
+    page = watch.cycle()
+    assert (page.pair(), page.source()[0]) == ((8, 0), "statistics")
+    server.faults.clear()
+    page = watch.cycle()
+    assert (page.pair(), page.source()[0]) == ((8, 0), "counters")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [hang, drip, endless, status(403), lambda handler: handler.send(b"[{")])
+def test_a_faulty_api_leaves_the_counters_working(triton, server, fault):
+    triton.load("a").succeed(4)
+    server.faults["/v2"] = fault
+    page = Watch(server.url, once=True, timeout=3).cycle()
+    assert page.pair() == (4, 0)
+    assert page.source()[2] == "config_unknown"
+    assert (page.sum("triton_server_up"), page.sum("triton_model_up")) == (1, 1)
+    assert page.sum("triton_exporter_source_success", source="statistics") == 0
+    assert page.sum("triton_exporter_source_success", source="metrics") == 1
+
+
+def test_blind_is_not_down_and_what_was_missed_is_made_up(triton, server):
+    version, watch = triton.load("a", quantiles=QUANTILES), Watch(server.url)
+    assert watch.cycle().sum("triton_queue_depth") == 0
+    version.succeed(5)
+    server.faults["metrics"] = lambda handler: handler.send(b"")  # as Triton answers a wrong path
+    page = watch.cycle()
+    assert (page.sum("triton_queue_depth"), page.sum("triton_model_up")) == (None, 1)
+    assert page.source(LATENCY) == ("none", "none", "metrics_down")
+    server.faults["/v2"] = status(403)
+    page = watch.cycle(4)
+    assert (page.sum("triton_server_up"), page.sum("triton_model_up"), page.sum(EVENTS)) == (1, None, None)
+    server.faults.clear()
+    assert watch.cycle().pair() == (5, 0)
+
+
+def test_triton_not_being_there_yet_is_normal():
+    page = Watch(f"http://127.0.0.1:{free_port()}").cycle()
+    assert page.sum("triton_server_up") == 0
+    assert page.labels("triton_exporter_source_failure_info", source="metrics")["cause"] == "refused"
+
+
+@pytest.mark.slow
+def test_departed_models_expire_unless_the_spec_names_them(triton, server):
+    watch = Watch(server.url, entries=(ALL, "{name: named, uptime: 99%}"))
+    versions = [triton.load("named"), triton.load("passing"), triton.load("rolled", "1")]
+    watch.cycle()
+    for version in versions:
+        version.fail(3)
+        version.unload()
+    triton.load("rolled", "2")
+    page = watch.cycle()
+    assert [page.sum("triton_model_up", model=model) for model in ("named", "passing", "rolled")] == [0, 0, 1]
+    assert page.labels("triton_slo_source_info", model="rolled", slo="availability")["version"] == "2"
+    page = watch.cycle(45)
+    assert page.sum("triton_model_up", model="named") == 0
+    assert "passing" not in page.text
+    assert page.labels("triton_model_state", model="rolled")["version"] == "2"
+    assert server.requests["/v2/repository/index"] <= 4
+
+    triton.load("passing")  # Triton has kept its three failures all this while
+    assert watch.cycle().pair(model="passing") == (0, 0)
+
+
+def test_a_pod_that_left_is_down_until_its_counts_have_been_scraped(triton, server):
+    version, watch = triton.load("a"), Watch(server.url)
+    watch.cycle()
+    version.fail(2)
+    watch.cycle()
+    pages = []
+    for _ in range(20):
+        watch.now += 15
+        if (page := watch.observer.depart(watch.spec)) is None:
+            break
+        pages.append(Reading(render([page]).decode()))
+    assert page is None
+    assert [page.pair() for page in pages[:4]] == [(2, 2)] * 4
+    assert {(page.sum("triton_server_up"), page.sum("triton_model_up")) for page in pages} == {(0, 0)}
+
+
+def test_a_models_name_stays_text(triton, server):
+    name = 'a "b"\\/?#\u00e9'
+    triton.load(name).succeed(2)
+    page = Watch(server.url, once=True).cycle()
+    assert page.pair(model=name) == (2, 0)
+    assert page.labels("triton_model_info")["model"] == name
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("Internal: torch.OutOfMemoryError: CUDA out of memory.\n\nAt:\n  /m/1/model.py(9)", "out_of_memory"),
+        ("Internal: ModuleNotFoundError: No module named 'x'\n\nAt:\n  /m/1/model.py(1)", "model_code"),
+        ("Invalid argument: unable to find backend library for backend 'x'", "backend"),
+        ("Invalid argument: ensemble 'a' depends on 'b' which has no loaded version", "dependency"),
+        ("Internal: failed to get object at s3://models/a/config.pbtxt", "storage"),
+        ("model appears in two or more repositories", "duplicate"),
+        ("anything else", "other"),
+    ],
+)
+def test_a_load_failure_gets_a_bounded_cause(reason, cause):
+    assert cause_of(reason) == cause

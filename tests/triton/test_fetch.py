@@ -1,0 +1,114 @@
+import gzip
+import ssl
+import subprocess
+
+import pytest
+
+from tests.exporter.stand_in import Server, drip, endless, hang, status
+from triton_obs.demo.process import free_port
+from triton_obs.errors import UserError
+from triton_obs.triton.api import Access, checked_url
+from triton_obs.triton.fetch import FetchError, fetch
+from triton_obs.triton.messages import DynamicBatching, ModelConfig, QueuePolicy
+from triton_obs.triton.release import Release
+
+
+def cause_of_failure(url, timeout=30, **options):
+    with pytest.raises(FetchError) as raised:
+        fetch(url, timeout=timeout, max_bytes=1 << 20, **options)
+    return raised.value.cause
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (endless, "too_large"),
+        (
+            lambda handler: handler.send(gzip.compress(bytes(2 << 20), 1), Content_Encoding="gzip"),
+            "too_large",
+        ),
+        (lambda handler: handler.send(gzip.compress(b"a 1\n")[:-9], Content_Encoding="gzip"), "invalid"),
+        (lambda handler: handler.send(b"a 1\n", Content_Length=100), "invalid"),
+        (lambda handler: handler.wfile.write(b"not HTTP\n"), "invalid"),
+        (lambda handler: handler.send(b"", 302, Location="/elsewhere"), "status"),
+        (status(403), "denied"),
+    ],
+)
+def test_a_bad_answer_has_a_cause_and_is_asked_for_once(answer, cause):
+    with Server(answer) as server:
+        assert cause_of_failure(server.url) == cause
+        assert server.requests == {"/": 1}
+
+
+@pytest.mark.parametrize("answer", [hang, drip])
+def test_the_timeout_is_for_the_whole_exchange(answer):
+    with Server(answer) as server:
+        assert cause_of_failure(server.url, timeout=0.05) == "timeout"
+
+
+def test_a_closed_port_is_refused():
+    assert cause_of_failure(f"http://127.0.0.1:{free_port()}") == "refused"
+
+
+@pytest.mark.slow
+def test_tls_is_verified(tmp_path):
+    key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        ["openssl", *request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(cert, key)
+    with Server(lambda handler: handler.send(b"hello"), tls=context) as server:
+        assert fetch(server.url, timeout=30, tls=ssl.create_default_context(cafile=cert)) == b"hello"
+        assert cause_of_failure(server.url) == "tls"
+
+
+def test_a_rotated_header_is_sent_and_a_bad_one_is_not_quoted(tmp_path):
+    file = tmp_path / "header"
+    access = Access(file)
+    with Server(lambda handler: handler.send(handler.headers["X-Key"].encode())) as server:
+        for secret in ("one", "two: 2"):
+            file.write_bytes(f"\ufeffX-Key: {secret}\r\n".encode())
+            assert access.get(server.url, 30) == secret.encode()
+    file.write_text("hunter2")
+    with pytest.raises(FetchError) as raised:
+        access.headers()
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("triton:8002", "http://triton:8002/metrics"),
+        ("https://[::1]:8002/", "https://[::1]:8002/metrics"),
+        ("http://gateway/triton/m?a=1", "http://gateway/triton/m?a=1"),
+    ],
+)
+def test_urls_as_people_type_them(typed, meant):
+    assert checked_url(typed, "/metrics") == meant
+
+
+@pytest.mark.parametrize("typed", ["grpc://a:8001", "http://", "a:port", "a b", "http://user:secret@a"])
+def test_other_urls_are_refused(typed):
+    with pytest.raises(UserError) as raised:
+        checked_url(typed)
+    assert "secret" not in str(raised.value)
+
+
+def test_releases_map_to_containers():
+    known = {"2.19.0": "22.02", "2.51.0": "24.10", "2.59.0": "25.06", "2.59.1": "25.07", "2.65.0dev": "26.01"}
+    assert {version: Release.parse(version).container for version in known} == known
+    unsafe = [Release(minor).container for minor in range(19, 72) if Release(minor).crashes_under_tracing]
+    assert (unsafe[0], unsafe[-1]) == ("23.08", "25.03")
+    assert Release.parse("0.0.0") is None
+
+
+@pytest.mark.parametrize(
+    ("levels", "default", "own", "capacity"),
+    [(0, 4, {}, 4), (0, 0, {}, None), (3, 4, {"1": 10}, 18), (2, 4, {"1": 0}, None), (1, 0, {"1": 5}, 5)],
+)
+def test_a_queues_capacity_spans_its_priorities(levels, default, own, capacity):
+    policies = {level: QueuePolicy(size) for level, size in own.items()}
+    batching = DynamicBatching(0, levels, QueuePolicy(default), policies)
+    assert ModelConfig(dynamic_batching=batching).queue_capacity == capacity
