@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.exporter.stand_in import ONNX, QUANTILES, VLLM
+from tests.exporter.stand_in import ONNX, QUANTILES, VLLM, status
 from tests.exporter.watching import LATENCY, Spans, Watch
 from triton_obs.exporter.distributions import share_over
 
@@ -190,3 +190,40 @@ def test_which_traced_refusals_triton_has_not_counted_itself(triton, server, rel
     page = watch.cycle()
     assert page.pair() == (bad, bad)
     assert page.sum("triton_tracing_unsafe") == 1
+
+
+@pytest.mark.parametrize(("traced_requests", "bad", "estimate"), [(4, 50, None), (1, 0, 200)])
+def test_rejections_wait_for_a_verdict_when_triton_does_not_say_what_it_traces(
+    triton, server, traced_requests, bad, estimate
+):
+    version, spans, watch = traced(triton, server, None)
+    spans.arrive("a", rejected=50)
+    assert watch.cycle().pair() == (0, 0)
+    version.succeed(4)
+    spans.arrive("a", traced_requests)
+    page = watch.cycle(2)
+    assert (page.pair(), page.sum("triton_estimated_rejections_total")) == ((4 + bad, bad), estimate)
+
+
+def test_lost_spans_do_not_take_the_rejections_that_came_out_of_the_slo(triton, server):
+    version, spans, watch = traced(triton, server, 1)
+    version.succeed(100)
+    spans.arrive("a", 60)
+    watch.cycle(2)
+    spans.arrive("a", rejected=50)
+    page = watch.cycle()
+    assert (page.pair(), page.source()[1]) == ((150, 50), "upper_bound")
+
+
+def test_a_streaming_step_that_traces_never_time_is_unmeasured_and_not_idle(triton, server):
+    version, spans, watch = traced(triton, server, 1, config=VLLM, entries=STREAMS)
+    version.succeed(4)
+    spans.arrive("a", untimed=4)
+    assert watch.cycle().source(WHOLE) == ("none", "none", "handed_off")
+
+
+def test_a_model_of_unknown_kind_is_never_exact_nor_timed_by_its_own_span(triton, server):
+    server.faults["config"] = status(403)
+    _, spans, watch = traced(triton, server, 1)
+    assert watch.cycle().source()[1:] == ("upper_bound", "config_unknown")
+    assert spans.streaming == {"a"}

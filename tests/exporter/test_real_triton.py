@@ -100,6 +100,8 @@ def test_batches_settings_and_the_server_are_described(triton):
     assert [page.sum("triton_batch_size_bucket", model="batched", le=le) for le in ("2.0", "4.0")] == [0, 2]
     settings = ("queue_capacity", "queue_timeout_seconds", "max_queue_delay_seconds", "max_batch_size")
     assert [page.sum(f"triton_{name}", model="batched") for name in settings] == [8, 30, 20, 4]
+    steps = page.find("triton_ensemble_step_info", model="pipeline")
+    assert [step.labels["step"] for step in steps] == ["tokenizer", "ranker"]
     assert page.labels("triton_server_info")["release"] == "24.10"
     assert page.source(model="chat") == ("none", "none", "handed_off")
     assert page.sum("triton_exporter_bad_lines_total") == 0
@@ -142,7 +144,8 @@ def test_a_failed_load_has_a_cause_and_a_reload_is_not_a_cold_start(triton):
         (PLAIN, "{version: 7}", Behaviour(), "not_loaded"),
         (
             PLAIN,
-            "{payload: {inputs: [{name: INPUT, datatype: FP32, shape: [1, 1], data: [2]}]}, expect: {OUTPUT: 3}}",
+            "{payload: {inputs: [{name: INPUT, datatype: FP32, shape: [1, 1], data: [2]}]},"
+            " expect: {OUTPUT: 3}}",
             Behaviour(),
             "wrong_output",
         ),

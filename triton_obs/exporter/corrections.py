@@ -8,6 +8,7 @@ from triton_obs.exporter.increments import Activity
 from triton_obs.triton import metrics as nv
 from triton_obs.triton.messages import ModelConfig, ModelStats
 from triton_obs.triton.metrics import MetricsPage, Report, Reporter, Values, VersionId, total
+from triton_obs.triton.release import Release
 
 
 class FrozenCounters:
@@ -86,11 +87,14 @@ class Ensembles:
         activities: dict[VersionId, Activity],
         configs: Mapping[VersionId, ModelConfig],
         ready: Set[VersionId] | None,
+        release: Release | None,
     ) -> None:
         versions: dict[str, list[str]] = {key[0]: [] for key, config in configs.items() if config.is_ensemble}
         for model, version in activities if versions else ():
             if model in versions:
                 versions[model].append(version)
+        # Releases that give no reason count once. The statistics give none in any release.
+        details = ("OTHER", "") if release and release.doubles_ensemble_failures else ("OTHER",)
         ahead = {}
         for model, found in versions.items():
             if not found:
@@ -101,8 +105,8 @@ class Ensembles:
             if "1" in found and activities[model, "1"] is not home:
                 home.absorb(activities.pop((model, "1")))
                 found.remove("1")
-            # Releases that give no reason count once.
-            doubled = sum(activities[model, v].counts.get(nv.FAILURE, {}).pop("OTHER", 0.0) for v in found)
+            failed = [activities[model, version].counts.get(nv.FAILURE, {}) for version in found]
+            doubled = sum(counts.pop(detail, 0.0) for counts in failed for detail in details)
             doubled -= self._ahead.get(model, 0.0)
             failures = math.ceil(doubled / 2)
             ahead[model] = 2 * failures - doubled

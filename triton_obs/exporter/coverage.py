@@ -2,9 +2,11 @@
 
 from collections import deque
 
+from triton_obs.exporter.traces.tally import ModelTraces
+
 # Triton sends spans every 5 s, and assembling them takes a little more.
-TRACE_LAG = 15.0
-STREAM_LAG = 60.0  # a stream may be counted when it starts, and is timed when it ends
+_LAG = 15.0
+LONGEST_LAG = 60.0  # a stream is timed only when it ends, and a timeout in the queue is told late
 _WINDOW = 300.0
 _NEARLY_ALL = 0.95
 _ENOUGH_TO_OVERRULE = 20  # requests, against Triton's own word that it samples
@@ -42,21 +44,26 @@ class Recent:
 class Coverage:
     """How much of one version's traffic its traces show."""
 
-    def __init__(self, lag: float) -> None:
-        self.lag = lag
+    def __init__(self) -> None:
         self.working = False  # traces arrive, or are promised and not yet overdue
         self.complete = False  # nearly every request is traced
         self.ratio: float | None = None
         self._promised: bool | None = None
-        self._counted, self._in_transit, self._traced = Recent(_WINDOW), Recent(lag), Recent(_WINDOW)
+        self._counted, self._in_transit, self._traced = Recent(_WINDOW), Recent(_LAG), Recent(_WINDOW)
+        self.timed, self.untimed = Recent(_WINDOW), Recent(_WINDOW)  # a streaming step is never timed
         self._since_last_trace = 0.0
+        self._incomplete = False  # found so, as opposed to not yet known
+        self._unsorted = Recent(_WINDOW)
 
     @property
     def traced(self) -> float:
         return self._traced.sum
 
-    def update(self, now: float, counted: float, traced: float, promised: bool | None) -> None:
+    def update(self, now: float, counted: float, traces: ModelTraces | None, promised: bool | None) -> None:
         """`promised`: Triton says that it traces every request; None if it does not say."""
+        traced = traces.accepted if traces else 0
+        self.timed.add(now, traces.request.count if traces else 0)
+        self.untimed.add(now, traces.untimed if traces else 0)
         if promised is not None and promised != self._promised:
             self._counted, self._traced = Recent(_WINDOW), Recent(_WINDOW)
             self._promised = self.complete = promised
@@ -69,7 +76,7 @@ class Coverage:
         settled = everything - self._in_transit.sum
 
         if seen < _NEARLY_ALL * settled:
-            self.complete = False
+            self.complete, self._incomplete = False, True
         elif everything and seen >= _NEARLY_ALL * everything:
             self.complete |= self._promised is not False or everything >= _ENOUGH_TO_OVERRULE
         if self.complete:
@@ -83,3 +90,15 @@ class Coverage:
             self.working = True
         elif overdue > 0 and (not seen or overdue * seen / max(everything, 1.0) >= _OVERDUE):
             self.working = self.complete = False
+
+    def sort(self, now: float, rejections: int) -> tuple[float, float]:
+        """Returns rejections that count as they are, and rejections that are a sample.
+
+        An overload's spans can come before any counter has moved. They wait until it is known which they are.
+        """
+        self._unsorted.add(now, rejections)
+        if self.complete or self._promised:  # spans lost in an overload make those that came no less real
+            return self._unsorted.take(self._unsorted.sum), 0.0
+        if self._incomplete or self._promised is False:
+            return 0.0, self._unsorted.take(self._unsorted.sum)
+        return 0.0, 0.0

@@ -47,8 +47,9 @@ def record_work(evidence: Evidence, ledger: Ledger) -> None:
     coverage = evidence.coverage
     if coverage and coverage.ratio is not None and evidence.activity.loaded:
         ledger.set(exported.TRACE_COVERAGE, key, coverage.ratio)
-    if coverage and coverage.working and not coverage.complete:
-        ledger.add(exported.REJECTIONS_ESTIMATED, key, evidence.traced_rejections / (coverage.ratio or 1.0))
+    if evidence.sampled_rejections or (coverage and coverage.working and not coverage.complete):
+        share = (coverage and coverage.ratio) or 1.0
+        ledger.add(exported.REJECTIONS_ESTIMATED, key, evidence.sampled_rejections / share)
     if evidence.activity.loaded or evidence.traces:
         _record_durations(evidence, ledger)
     if not evidence.activity.loaded:
@@ -135,6 +136,9 @@ def record_config(key: VersionId, config: ModelConfig, ledger: Ledger) -> None:
     flags = (str(config.streams).lower(), str(config.response_cache.enable).lower())
     ledger.set(models.MODEL_INFO, (*key, config.backend or config.platform, scheduler, *flags), 1)
     ledger.set(models.MAX_BATCH_SIZE, key, config.max_batch_size)
+    steps = config.ensemble_scheduling.step if config.ensemble_scheduling else ()
+    for step in dict.fromkeys(step.model_name for step in steps):
+        ledger.set(models.ENSEMBLE_STEP, (*key, step), 1)
     instances: dict[str, int] = defaultdict(int)
     for group in config.instance_group:
         instances[group.kind.removeprefix("KIND_").lower()] += group.count * max(len(group.gpus), 1)

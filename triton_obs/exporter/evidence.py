@@ -31,6 +31,8 @@ class Evidence:
     probe_durations: list[float] = field(default_factory=list)  # of probes taken out of `outcomes`
     coverage: Coverage | None = None  # None without a receiver
     traces: ModelTraces | None = None
+    rejections: float = 0.0  # that only traces show, with every request traced
+    sampled_rejections: float = 0.0
 
     @property
     def streams(self) -> bool | None:
@@ -48,8 +50,8 @@ class Evidence:
         return sum(self.outcomes.values()) - self.outcomes[Outcome.SUCCESS]
 
     @property
-    def traced_rejections(self) -> int:
-        """Those that are in no counter of Triton's."""
+    def uncounted_refusals(self) -> int:
+        """Traced, and in no counter of Triton's."""
         # A sequence model has no such queue, and a request that lacks its sequence id leaves the same spans.
         if self.traces is None or (self.config and self.config.sequence_batching):
             return 0
@@ -63,10 +65,9 @@ class Evidence:
 
     @property
     def all_outcomes(self) -> dict[Outcome, float]:
-        """With the rejections that only traces show, if every request is traced."""
-        if not (self.coverage and self.coverage.complete):
+        if not self.rejections:
             return self.outcomes
-        return self.outcomes | {Outcome.REJECTED: self.outcomes[Outcome.REJECTED] + self.traced_rejections}
+        return self.outcomes | {Outcome.REJECTED: self.outcomes[Outcome.REJECTED] + self.rejections}
 
     def histograms(self, *, first_response: bool) -> list[tuple[SloSource, Histogram]]:
         """Those that time users' requests to their first or to their last response, best first."""

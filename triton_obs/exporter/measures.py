@@ -30,11 +30,11 @@ def availability(evidence: Evidence, entry: Entry) -> Measure:
     events = outcomes[Outcome.SUCCESS] + bad
     if evidence.blind:
         return _unmeasured(evidence.blind)._replace(events=events, bad=bad)
-    if not (evidence.coverage and evidence.coverage.complete):
-        reason = Reason.REJECTIONS_UNSEEN if evidence.config else Reason.CONFIG_UNKNOWN
-        return Measure(evidence.counted_by, Accuracy.UPPER_BOUND, reason, events, bad)
     config, release = evidence.config, evidence.release
-    hides = config and config.runs_python and (release is None or release.hides_returned_errors)
+    if config is None or not (evidence.coverage and evidence.coverage.complete):
+        reason = Reason.REJECTIONS_UNSEEN if config else Reason.CONFIG_UNKNOWN
+        return Measure(evidence.counted_by, Accuracy.UPPER_BOUND, reason, events, bad)
+    hides = config.runs_python and (release is None or release.hides_returned_errors)
     return Measure(
         SloSource.TRACES, Accuracy.EXACT, Reason.RETURNED_ERRORS_UNSEEN if hides else Reason.NONE, events, bad
     )
@@ -52,12 +52,13 @@ def latency(evidence: Evidence, threshold: float, *, first_response: bool) -> Me
     if (
         coverage
         and coverage.working
+        and (coverage.timed.sum or not coverage.untimed.sum)
         and (summary is None or coverage.complete or coverage.traced >= _ENOUGH_SAMPLED_TRACES)
     ):
         events, bad = (timings.count, timings.over(threshold)) if timings else (0, 0)
         if evidence.blind in (Reason.NOT_LOADED, Reason.TRITON_DOWN):
             return _unmeasured(evidence.blind)._replace(events=events, bad=bad)  # its last traces
-        if coverage.complete and coverage.ratio == 1:
+        if coverage.complete and coverage.ratio == 1 and not coverage.untimed.sum:
             return Measure(SloSource.TRACES, Accuracy.EXACT, Reason.NONE, events, bad)
         return Measure(SloSource.TRACES, Accuracy.ESTIMATE, Reason.SAMPLED, events, bad)
     if summary:

@@ -2,48 +2,26 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 from triton_obs.exporter import details, server_series
 from triton_obs.exporter.corrections import Ensembles
 from triton_obs.exporter.counting import Counted, Counting
-from triton_obs.exporter.coverage import STREAM_LAG, TRACE_LAG, Coverage
-from triton_obs.exporter.evidence import Evidence, outcomes_of
 from triton_obs.exporter.extension import Extension, View
-from triton_obs.exporter.increments import Activity
 from triton_obs.exporter.ledger import Ledger
 from triton_obs.exporter.page import Page
 from triton_obs.exporter.probes import Probes
 from triton_obs.exporter.settings import Target, Timing
-from triton_obs.exporter.slo_counts import SloCounts
 from triton_obs.exporter.states import States
-from triton_obs.exporter.traces.tally import ModelTraces
 from triton_obs.exporter.triton_sources import TritonSources
+from triton_obs.exporter.versions import Traces, Versions
 from triton_obs.series import exported, models
 from triton_obs.spec.model import Entry, Spec
 from triton_obs.triton import metrics as nv
 from triton_obs.triton.api import Access
 from triton_obs.triton.metrics import VersionId
-from triton_obs.triton.release import Release
 
 _log = logging.getLogger(__name__)
-
-
-class Traces(Protocol):
-    def set_streaming(self, models: set[str]) -> None: ...
-
-    def drain(self) -> dict[VersionId, ModelTraces]: ...
-
-
-@dataclass(slots=True)
-class _Memory:
-    """What is kept of a version from one cycle to the next."""
-
-    slos: SloCounts = field(default_factory=SloCounts)
-    coverage: Coverage | None = None
-    is_vllm: bool = False
 
 
 class Observer:
@@ -73,10 +51,9 @@ class Observer:
         self._states = States(timing.expiry)
         self._probes = Probes(target.pod)
         self._ledger = Ledger(hold=0 if once else timing.hold, linger=timing.linger, expiry=timing.expiry)
-        self._memories: dict[VersionId, _Memory] = {}
+        self._versions = Versions(self._sources, self._probes, traces, self._ledger)
         self._spec: Spec | None = None
         self._entries: dict[str, Entry | None] = {}
-        self._release: Release | None = None
         self._warned_of_tracing = False
         self._departed: float | None = None
 
@@ -88,9 +65,7 @@ class Observer:
     def cycle(self, spec: Spec) -> Page:
         """Takes at most about two timeouts, and raises for no fault of a source."""
         sources, ledger, self._departed = self._sources, self._ledger, None
-        # Before the poll, so that traces are never ahead of the counters.
-        traced = self._traces.drain() if self._traces else {}
-        polled = time.monotonic()
+        self._versions.drain_traces()
         others = [source for extension in self._extensions for source in extension.sources]
         sources.poll(others)
         self._probes.collect()
@@ -101,11 +76,8 @@ class Observer:
         sources.follow_up(
             loaded if statistics is None else statistics.keys(), counted.reloaded, restarted=counted.restarted
         )
-        if sources.version.value is not None:
-            self._release = Release.parse(sources.version.value)
-        self._ensembles.correct(
-            counted.activities, sources.configs, statistics.keys() if statistics else None
-        )
+        ready_by_statistics = statistics.keys() if statistics else None
+        self._ensembles.correct(counted.activities, sources.configs, ready_by_statistics, sources.release)
         ready = self._ready(counted)
 
         self._open(spec, now)
@@ -119,19 +91,13 @@ class Observer:
             index=sources.index.value if sources.index_is_fresh else None,
         )
         self._states.expire(now, lambda model: bool((entry := self._entry(model)) and not entry.is_glob))
-        self._record_versions(counted, traced, now, polled)
-        for key in ready or ():
-            config = sources.configs.get(key)
-            if config:
-                details.record_config(key, config, ledger)
-            if statistics and (config is None or config.max_batch_size > 1):
-                details.record_batches(key, counted.earlier_statistics[key], statistics[key], ledger)
+        self._record_versions(counted, ready, now)
         self._record_models(frozenset() if sources.up is False else ready, now)
 
-        server_series.record_server(sources, self._release, ledger)
+        server_series.record_server(sources, ledger)
         server_series.record_sources([*sources.all, *others], ledger)
         ledger.add(models.RESTARTS, (), counted.restarted)
-        self._watch_tracing(bool(traced))
+        self._watch_tracing()
         target = sources.target
         view = View(
             now,
@@ -198,65 +164,22 @@ class Observer:
         loading = {(row.name, row.version) for row in sources.index.value or () if row.state == "LOADING"}
         return frozenset(key for key, activity in counted.activities.items() if activity.loaded) - loading
 
-    def _record_versions(
-        self, counted: Counted, traced: Mapping[VersionId, ModelTraces], now: float, polled: float
-    ) -> None:
+    def _record_versions(self, counted: Counted, ready: frozenset[VersionId] | None, now: float) -> None:
         active = [
             key
             for key, activity in counted.activities.items()
             if activity.loaded or nv.total(activity.counts, nv.FAILURE)
         ]
-        keys = dict.fromkeys([*self._states.versions, *active])
-        self._memories = {key: self._memories.get(key) or _Memory() for key in keys}
-        self._entries = {model: self._entry(model) for model, _ in keys}
-        reset = {key for key, activity in counted.activities.items() if activity.reset}
-        self._probes.forgive(None if counted.restarted else reset)
-        serving = {key[0] for key, activity in counted.activities.items() if activity.loaded}
-        streaming = set()
-        for key, memory in self._memories.items():
-            evidence = self._evidence(key, memory, counted)
-            self._probes.deduct(evidence, polled)
-            if self._traces:
-                self._add_traces(evidence, memory, traced.get(key), now)
-                if evidence.streams:
-                    streaming.add(key[0])
-            details.record_work(evidence, self._ledger)
-            if entry := self._entries[key[0]]:
-                superseded = key[0] in serving and not evidence.activity.loaded
-                memory.slos.record(evidence, entry, self._ledger, now, superseded=superseded)
-        if self._traces:
-            self._traces.set_streaming(streaming)
-
-    def _evidence(self, key: VersionId, memory: _Memory, counted: Counted) -> Evidence:
-        activity = counted.activities.get(key) or Activity()
-        config = self._sources.configs.get(key)
-        memory.is_vllm |= (
-            nv.VLLM_PROMPT_TOKENS in activity.counts or f"{nv.VLLM_FIRST_TOKEN}_bucket" in activity.counts
-        )
-        return Evidence(
-            key,
-            activity,
-            blind=counted.blindness(key),
-            counted_by=counted.source(key),
-            config=config,
-            release=self._release,
-            handed_off=memory.is_vllm or (config is not None and config.streams and config.runs_python),
-            outcomes=outcomes_of(activity.counts),
-        )
-
-    def _add_traces(
-        self, evidence: Evidence, memory: _Memory, traces: ModelTraces | None, now: float
-    ) -> None:
-        lag = STREAM_LAG if evidence.streams else TRACE_LAG
-        if memory.coverage is None or memory.coverage.lag != lag:
-            memory.coverage = Coverage(lag)
-        # A stream that is a step of an ensemble is traced but never timed, which is of no use.
-        seen = 0 if traces is None else traces.request.count if evidence.streams else traces.accepted
-        settings = self._sources.trace_settings.value
-        memory.coverage.update(
-            now, sum(evidence.outcomes.values()), seen, settings.sends_every_request if settings else None
-        )
-        evidence.coverage, evidence.traces = memory.coverage, traces
+        entries = {key: self._entry(key[0]) for key in (*self._states.versions, *active)}
+        self._entries = {model: entry for (model, _), entry in entries.items()}
+        self._versions.record(entries, counted, now)
+        statistics = self._sources.statistics.value
+        for key in ready or ():
+            config = self._sources.configs.get(key)
+            if config:
+                details.record_config(key, config, self._ledger)
+            if statistics and (config is None or config.max_batch_size > 1):
+                details.record_batches(key, counted.earlier_statistics[key], statistics[key], self._ledger)
 
     def _record_models(self, ready: frozenset[VersionId] | None, now: float) -> None:
         sources = self._sources
@@ -267,17 +190,18 @@ class Observer:
         fit = {model: is_up and bool(passes.get(model, True)) for model, is_up in up.items()}
         self._readiness = (fit, sorted(passes)) if sources.up and ready is not None else None
 
-    def _watch_tracing(self, spans_arrived: bool) -> None:
-        if self._traces is None or self._release is None:
+    def _watch_tracing(self) -> None:
+        release = self._sources.release
+        if self._traces is None or release is None:
             return
         settings = self._sources.trace_settings.value
-        tracing = settings.enabled if settings else spans_arrived or self._warned_of_tracing
-        unsafe = tracing and self._release.crashes_under_tracing
+        tracing = settings.enabled if settings else bool(self._versions.traced) or self._warned_of_tracing
+        unsafe = tracing and release.crashes_under_tracing
         self._ledger.set(exported.TRACING_UNSAFE, (), unsafe)
         if unsafe and not self._warned_of_tracing:
             self._warned_of_tracing = True
             _log.warning(
                 "Triton %s can hang or crash while tracing, as can every release from 23.08 to 25.03. "
                 "Upgrade to 25.04 or later, or turn tracing off.",
-                self._release.container,
+                release.container,
             )

@@ -176,7 +176,8 @@ def _may_be_counted_as(debt: _Debt, evidence: Evidence) -> tuple[Outcome, ...]:
         return (Outcome.SUCCESS, *_FAILURES)
     if status == 503 and not debt.is_step:
         return (Outcome.REJECTED, Outcome.OTHER)
-    if status < 500:
+    always_400 = evidence.streams or (evidence.release and not evidence.release.gives_errors_their_status)
+    if status < 500 and not always_400:
         return ()
     # A Python model's error may pass as a success, and the steps before a failing one do succeed.
     passes = debt.is_step or (evidence.config is not None and evidence.config.runs_python)

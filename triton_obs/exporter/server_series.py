@@ -10,7 +10,6 @@ from triton_obs.exporter.source import Source
 from triton_obs.exporter.triton_sources import TritonSources
 from triton_obs.series import exported, models
 from triton_obs.triton import metrics as nv
-from triton_obs.triton.release import Release
 
 _COPIED = {
     nv.CPU_UTILIZATION: models.CPU_UTILIZATION,
@@ -21,13 +20,14 @@ _COPIED = {
 }
 
 
-def record_server(sources: TritonSources, release: Release | None, ledger: Ledger) -> None:
+def record_server(sources: TritonSources, ledger: Ledger) -> None:
     ledger.set(exported.LAST_POLL, (), round(time.time(), 3))
     if (up := sources.up) is not None:
         ledger.set(exported.SERVER_UP, (), up)
     if sources.health.value is not None:
         ledger.set(models.SERVER_READY, (), sources.health.value)
     if sources.version.value is not None:
+        release = sources.release
         ledger.set(models.SERVER_INFO, (sources.version.value[:32], release.container if release else ""), 1)
     page = sources.metrics.value
     ledger.add(exported.BAD_LINES, (sources.metrics.name,), page.bad_lines if page else 0)

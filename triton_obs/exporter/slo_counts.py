@@ -3,7 +3,7 @@
 import math
 
 from triton_obs.exporter import measures
-from triton_obs.exporter.coverage import TRACE_LAG, Coverage, Recent
+from triton_obs.exporter.coverage import LONGEST_LAG, Coverage, Recent
 from triton_obs.exporter.evidence import Evidence
 from triton_obs.exporter.ledger import Ledger
 from triton_obs.exporter.measures import Measure
@@ -17,9 +17,9 @@ _FROM_THE_PAGE = (SloSource.HISTOGRAM, SloSource.VLLM, SloSource.SUMMARY)
 class _Reconciler:
     """Discounts from one objective's traces what Triton's page told us first."""
 
-    def __init__(self, lag: float) -> None:
-        self._counted = Recent(lag)  # already in the SLO, by another source
-        self._failed = Recent(lag)  # a trace does not show that its request failed
+    def __init__(self) -> None:
+        self._counted = Recent(LONGEST_LAG)  # already in the SLO, by another source
+        self._failed = Recent(LONGEST_LAG)  # a trace does not show that its request failed
 
     def apply(
         self, measure: Measure, evidence: Evidence, coverage: Coverage, traced: int, now: float
@@ -69,7 +69,7 @@ class SloCounts:
         if coverage is None:
             return measure
         if objective.slo not in self._reconcilers:
-            self._reconcilers[objective.slo] = _Reconciler(max(coverage.lag, 2 * TRACE_LAG))
+            self._reconcilers[objective.slo] = _Reconciler()
         timings = evidence.timings(first_response=first_response)
         traced = timings.count if timings else 0
         return self._reconcilers[objective.slo].apply(measure, evidence, coverage, traced, now)

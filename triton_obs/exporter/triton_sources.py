@@ -13,6 +13,7 @@ from triton_obs.triton.api import Access, TritonApi
 from triton_obs.triton.fetch import FetchError
 from triton_obs.triton.messages import ModelConfig
 from triton_obs.triton.metrics import MetricsPage, MetricsReader, VersionId
+from triton_obs.triton.release import Release
 
 # In cycles: how often slow-changing things are asked for, and how soon when there is cause.
 _RARELY = 20
@@ -45,6 +46,8 @@ class TritonSources:
         self._config = Source("config", self._read_configs)
         self.configs: dict[VersionId, ModelConfig] = {}
         self.index_is_fresh = False  # whether this cycle read it
+        self.release: Release | None = None  # the last known
+        self.polled = 0.0  # when the last poll began, in monotonic seconds
         self._cycle = 0
         self._metrics_answered = self._api_answered = False
         self._tracing = tracing
@@ -81,7 +84,7 @@ class TritonSources:
 
     def poll(self, others: Iterable[Source[Any]]) -> None:
         """Read what changes all the time."""
-        self._cycle += 1
+        self._cycle, self.polled = self._cycle + 1, time.monotonic()
         self._poll([self.metrics, self.health, self.statistics, *others])
         self._metrics_answered |= self.metrics.value is not None
         self._api_answered |= self.health.value is not None or self.statistics.value is not None
@@ -119,6 +122,8 @@ class TritonSources:
             due.append(self._config)
 
         self._poll(due)
+        if self.version.value is not None:
+            self.release = Release.parse(self.version.value)
         self.index_is_fresh = self.index in due and self.index.value is not None
         if waiting:
             self._accept_configs()

@@ -10,6 +10,7 @@ POD_KEY = ("cluster", "namespace", "pod")
 RESERVED = frozenset(
     {*SLO_KEY, "alertname", "alertstate", "severity", "owner", "pod", "version", "node", "job", "instance"}
     | {"entry", "position", "kind", "page", "scale_to_zero", "window", "action", "of"}
+    | {"workload", "container", "gpu_uuid", "mig_instance", "cause", "measure", "what"}
 )
 
 # The model or version that stands for all those beyond the series budget.

@@ -65,6 +65,9 @@ MODEL_INFO = Metric(
     (*_VERSION, "backend", "scheduler", "streaming", "cache"),
     "How the version is served. The scheduler is default, dynamic, sequence or ensemble.",
 )
+ENSEMBLE_STEP = Metric(
+    "triton_ensemble_step_info", "gauge", (*_VERSION, "step"), "A model that the ensemble calls."
+)
 QUEUE_CAPACITY = Metric(
     "triton_queue_capacity", "gauge", _VERSION, "max_queue_size over all priorities. Absent if unbounded."
 )

@@ -39,5 +39,13 @@ class Release:
         return self.minor >= 48  # 24.07
 
     @property
+    def doubles_ensemble_failures(self) -> bool:
+        return self.minor >= 48  # 24.07
+
+    @property
+    def gives_errors_their_status(self) -> bool:
+        return self.minor >= 42  # 24.01; before that, every error is a 400
+
+    @property
     def has_histogram_for_all_models(self) -> bool:
         return self.minor >= 65  # 26.01; before that, for streaming models only
