@@ -1,0 +1,140 @@
+"""`triton-obs inject`."""
+
+import codecs
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from triton_obs.errors import UserError
+from triton_obs.inject import latency
+from triton_obs.inject.manifests import Object, rewrite
+from triton_obs.inject.workload import Options, Workload
+
+_STDIN = Path("-")
+_MAX_BYTES = 64 << 20
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+Note = Callable[[str], None]
+
+
+@click.command("inject")
+@click.argument("files", nargs=-1, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("--image", help="The triton-obs image that you built and pushed. Required to add the sidecar.")
+@click.option("--remove", is_flag=True, help="Take out all that inject added.")
+@click.option("-i", "--in-place", is_flag=True, help="Edit FILES, in place of printing them.")
+@click.option(
+    "--latency",
+    "source",
+    type=click.Choice(latency.SOURCES),
+    help="Add Triton's flags for this source of latency. auto chooses by release, and never traces.",
+)
+@click.option("--triton-release", metavar="YY.MM", help="Triton's release. [default: from its image's tag]")
+@click.option(
+    "--force", is_flag=True, help="Add --latency's flags even if the release may crash or lack them."
+)
+@click.option("--container", metavar="NAME", help="Triton's container, where it is not recognised.")
+@click.option(
+    "--dcgm",
+    metavar="URL",
+    help="The node's dcgm-exporter, or '' for none. [default: the chart's Service, if the pod asks for a GPU]",
+)
+@click.option(
+    "--arg", "exporter_flags", multiple=True, metavar="FLAG", help="A further flag of `export`. Repeatable."
+)
+def command(
+    *,
+    files: tuple[Path, ...],
+    image: str | None,
+    remove: bool,
+    in_place: bool,
+    source: str | None,
+    triton_release: str | None,
+    force: bool,
+    container: str | None,
+    dcgm: str | None,
+    exporter_flags: tuple[str, ...],
+) -> None:
+    """Add the sidecar to the Triton workloads in FILES or on stdin, and leave all else as it is."""
+    files = files or (_STDIN,)
+    if in_place and _STDIN in files:
+        raise UserError("--in-place needs files, not stdin.")
+    if not remove and (image or "").split() != [image]:
+        raise UserError("Name the image that you built and pushed, as in --image REGISTRY/triton-obs:TAG.")
+    release = latency.release_of(triton_release) if triton_release else None
+    if triton_release and not release:
+        raise UserError(f"--triton-release {triton_release!r} is not a release. Write one such as 25.04.")
+    options = Options(image or "", container, source, release, force, dcgm, exporter_flags)
+    done = []
+
+    def edit(workload: Workload, note: Note) -> None:
+        if workload.remove() if remove else workload.add(options, note):
+            done.append(workload.name)
+
+    # Nothing is written until every file has passed.
+    edited = [(file, *_edit_file(file, edit)) for file in files]
+    if in_place:
+        for file, mark, text in edited:
+            _replace(file, mark + text.encode(_MARKS.get(mark, "utf-8")))
+    else:
+        sys.stdout.buffer.write(_joined([text for *_, text in edited]).encode("utf-8"))
+    if done:
+        click.echo(f"{'Removed from' if remove else 'Injected'} {', '.join(done)}.", err=True)
+    else:
+        remedy = (
+            "an injected sidecar" if remove else "a Triton. If one does, name its container with --container"
+        )
+        click.echo(f"Changed nothing: no workload has {remedy}.", err=True)
+
+
+def _edit_file(file: Path, edit: Callable[[Workload, Note], None]) -> tuple[bytes, str]:
+    """The file's byte order mark, and its new text."""
+    name = "<stdin>" if file == _STDIN else str(file)
+
+    def note(message: str) -> None:
+        click.echo(f"{name}: warning: {message}", err=True)
+
+    def change(manifest: Object) -> None:
+        if workload := Workload.of(manifest):
+            try:
+                edit(workload, lambda message: note(f"{workload.name}: {message}"))
+            except UserError as error:
+                raise UserError(f"{name}: {workload.name}: {error}") from error
+
+    try:
+        with click.open_file(str(file), "rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise UserError(f"{name} is over the limit of {_MAX_BYTES >> 20} MiB. Split it.")
+        mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+        text = data[len(mark) :].decode(_MARKS.get(mark, "utf-8"))
+    except OSError as error:
+        raise UserError(f"{name} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{name} is not UTF-8, which Kubernetes needs. Save it as UTF-8.") from error
+    return mark, rewrite(text, name, change, note)
+
+
+def _joined(texts: list[str]) -> str:
+    joined = texts[0]
+    for text in texts[1:]:
+        joined += ("" if joined.endswith("\n") else "\n") + ("" if text.startswith("---") else "---\n") + text
+    return joined
+
+
+def _replace(file: Path, content: bytes) -> None:
+    """By a rename, so that a full disk loses nothing. A link stays a link."""
+    target = file.resolve()
+    try:
+        if target.read_bytes() == content:
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".triton-obs-") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(content)
+            shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise UserError(f"{file} cannot be written, and is as it was: {error.strerror}.") from error

@@ -1,0 +1,1 @@
+"""Adds the sidecar to workload manifests, and takes it out again."""

@@ -1,0 +1,100 @@
+"""Passes each object of a YAML or JSON stream through a function, and keeps the text that it leaves alone."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from triton_obs.errors import UserError
+from triton_obs.inject.splice import CannotSplice, block_text, splice
+
+Object = dict[str, Any]
+
+_MOST_VALUES = 500_000  # in one document, with its aliases expanded
+_DOCUMENT_START = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
+
+
+class _Loader(yaml.SafeLoader):
+    """In Python, for its marks, and because libyaml's composer crashes on deep nesting."""
+
+
+for _tag in ("timestamp", "value"):  # text to Kubernetes
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def rewrite(text: str, name: str, change: Callable[[Object], None], note: Callable[[str], None]) -> str:
+    """`change` edits an object in place. Messages call the text `name`."""
+    parts, line = [], 1
+    for document in _DOCUMENT_START.split(text):
+        try:
+            # Most of a chart's output, and all of its megabytes, needs no parsing.
+            parts.append(_document(document, change, note) if "containers" in document else document)
+        except yaml.MarkedYAMLError as error:
+            at = line + (error.problem_mark.line if error.problem_mark else 0)
+            hint = " Render a template before injecting." if "{{" in document else ""
+            raise UserError(f"{name}:{at}: not valid YAML: {error.problem}.{hint}") from error
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise UserError(f"{name}:{line}: cannot be read as a manifest: {error}") from error
+        line += document.count("\n")
+    return "".join(parts)
+
+
+def _document(text: str, change: Callable[[Object], None], note: Callable[[str], None]) -> str:
+    before = _load(text)
+    after = _unshared(before)
+    _visit(after, change)
+    if after == before:
+        return text
+    try:
+        edited = splice(text, yaml.compose(_without_tabs(text), _Loader), before, after)
+        if _load(edited) == after:
+            return edited
+    except (CannotSplice, yaml.YAMLError):
+        pass
+    note(
+        "a document was written afresh, without its comments and anchors: editing its text would alter more."
+    )
+    if _is_json(text):
+        return json.dumps(after, indent=2, ensure_ascii=False) + "\n"
+    return ("---\n" if text.startswith("---") else "") + block_text(after)
+
+
+def _visit(data: object, change: Callable[[Object], None]) -> None:
+    if not isinstance(data, dict):
+        return
+    if str(data.get("kind")).endswith("List") and isinstance(data.get("items"), list):
+        for item in data["items"]:
+            _visit(item, change)
+    else:
+        change(data)
+
+
+def _load(text: str) -> Any:
+    return yaml.load(_without_tabs(text), _Loader)
+
+
+def _is_json(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
+def _without_tabs(text: str) -> str:
+    """JSON may be indented with tabs, which PyYAML refuses. Positions stay as they were."""
+    return text.replace("\t", " ") if _is_json(text) else text
+
+
+def _unshared(data: Any) -> Any:
+    """A copy in which an alias is no longer the same object as its anchor."""
+    left = _MOST_VALUES
+
+    def copy(value: Any) -> Any:
+        nonlocal left
+        left -= 1
+        if left < 0:
+            raise ValueError(f"it holds over {_MOST_VALUES:,} values.")
+        if isinstance(value, dict):
+            return {key: copy(item) for key, item in value.items()}
+        return [copy(item) for item in value] if isinstance(value, list) else value
+
+    return copy(data)

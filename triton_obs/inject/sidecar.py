@@ -1,0 +1,105 @@
+"""The sidecar's container and volume. The chart's templates rely on the names here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from triton_obs.exporter.fleet.containers import SIDECAR
+
+PORT = 9420
+POD_LABEL = "triton-obs/sidecar"
+DCGM_URL = "http://triton-obs-dcgm.gpu-operator.svc:9400/metrics"
+# A pod's volumes cannot change without a restart, so it mounts room for a spec that grows.
+SPEC_CONFIG_MAPS = tuple(f"triton-obs-spec-{part}" for part in range(4))
+MOUNT = "/etc/triton-obs"
+USER = 65532  # the image's
+
+# A container that is not running makes its pod unready, so this one outlives the exporter.
+_KEEP_RUNNING = (
+    "trap 'kill $! 2>/dev/null; wait; exit 0' TERM INT; "
+    'while :; do "$0" "$@" & wait $!; sleep 5 & wait $!; done'
+)
+# Knative refuses variables from fields unless a feature flag is on, but allows files.
+_IDENTITY_FROM_FILES = f"export POD_NAME=`cat {MOUNT}/pod/name` POD_NAMESPACE=`cat {MOUNT}/pod/namespace`; "
+_IDENTITY = {"POD_NAME": "metadata.name", "POD_NAMESPACE": "metadata.namespace", "NODE_NAME": "spec.nodeName"}
+
+_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
+_LIMITS = {"cpu": "250m", "memory": "256Mi"}
+_TRACING_REQUESTS = {"cpu": "100m", "memory": "96Mi"}
+
+
+def container(
+    image: str, flags: Sequence[str], pod: dict[str, Any], *, knative: bool, tracing: bool
+) -> dict[str, Any]:
+    """It has no probes: one that failed would make the pod unready."""
+    security: dict[str, Any] = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": True,
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    if (pod.get("securityContext") or {}).get("runAsUser") == 0:  # otherwise OpenShift must choose the user
+        security["runAsUser"] = USER
+    identity = [{"name": name, "valueFrom": _field(path)} for name, path in _IDENTITY.items()]
+    return {
+        "name": SIDECAR,
+        "image": image,
+        "command": ["/bin/sh", "-c", (_IDENTITY_FROM_FILES if knative else "") + _KEEP_RUNNING, "triton-obs"],
+        "args": [
+            "export",
+            f"--listen=0.0.0.0:{PORT}",
+            f"--spec={MOUNT}/spec",
+            f"--pod-labels-file={MOUNT}/pod/labels",
+            *flags,
+        ],
+        # Knative allows one port in a pod, and that is Triton's.
+        **({} if knative else {"ports": [{"name": SIDECAR, "containerPort": PORT}], "env": identity}),
+        "resources": _resources(pod, tracing),
+        "securityContext": security,
+        "volumeMounts": [
+            {"name": volume["name"], "mountPath": f"{MOUNT}/{folder}", "readOnly": True}
+            for folder, volume in volumes().items()
+        ],
+    }
+
+
+def volumes() -> dict[str, dict[str, Any]]:
+    """By their folder under MOUNT. The ConfigMaps are optional: a missing one would keep the pod Pending."""
+    spec = [{"configMap": {"name": name, "optional": True}} for name in SPEC_CONFIG_MAPS]
+    files = [{"path": name, **_field(f"metadata.{name}")} for name in ("name", "namespace", "labels")]
+    return {
+        "spec": {"name": f"{SIDECAR}-spec", "projected": {"sources": spec}},
+        "pod": {"name": f"{SIDECAR}-pod", "projected": {"sources": [{"downwardAPI": {"items": files}}]}},
+    }
+
+
+def _field(path: str) -> dict[str, Any]:
+    return {"fieldRef": {"fieldPath": path}}
+
+
+def _resources(pod: dict[str, Any], tracing: bool) -> dict[str, Any]:
+    """A Guaranteed pod stays so, and keeps its pinned CPUs. A quota on CPU limits still admits it."""
+    others = [each.get("resources") or {} for each in pod["containers"] if each.get("name") != SIDECAR]
+    stated = [(each.get("requests") or {}, each.get("limits") or {}) for each in others]
+    if all(
+        name in limits and _amount(requests.get(name, limits[name])) == _amount(limits[name])
+        for requests, limits in stated
+        for name in _LIMITS
+    ):
+        return {"requests": dict(_LIMITS), "limits": dict(_LIMITS)}
+    limits_cpu = all("cpu" in limits for _, limits in stated)
+    return {
+        "requests": dict(_TRACING_REQUESTS if tracing else _REQUESTS),
+        "limits": dict(_LIMITS) if limits_cpu else {"memory": _LIMITS["memory"]},
+    }
+
+
+def _amount(quantity: object) -> float | str:
+    """So that 2 equals 2000m, and 1Gi equals 1024Mi."""
+    text = str(quantity)
+    number = text.rstrip("mkKMGTi")
+    factors = {"": 1, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30}
+    try:
+        return round(float(number) * factors[text[len(number) :]], 3)
+    except (ValueError, KeyError):
+        return text
