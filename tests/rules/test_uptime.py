@@ -43,7 +43,11 @@ def test_each_way_to_be_up_down_or_unobserved(engine):
         **replica("sleepy-gone", up=GONE, server=GONE, ready=GONE),
         **replica("sleepy-broken", up=FAILS, server=ALWAYS, ready=FAILS),
         select(
-            "triton_model_state", cluster="k8s", namespace="ns", model="sleepy-broken", state="unavailable"
+            "triton_model_load_failure_info",
+            cluster="k8s",
+            namespace="ns",
+            model="sleepy-broken",
+            cause="config",
         ): gauge((10, None), (30, 1)),
         **replica("sidecar-died", up=GONE, server=GONE, ready=ALWAYS),
         **replica("half-blind", up=FAILS, server=FAILS, ready=FAILS),

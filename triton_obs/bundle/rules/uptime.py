@@ -6,8 +6,8 @@ Blind is not down: time counts as down only on the word of a living exporter or 
 from triton_obs.bundle.promql import labels, query, select
 from triton_obs.bundle.rule_file import Record
 from triton_obs.bundle.rules.terms import MODEL, POD, SHARDS_MISSING, latest
-from triton_obs.series import exported, kubernetes, recorded
-from triton_obs.series.labels import MODEL_KEY, ModelState
+from triton_obs.series import exported, kubernetes, models, recorded
+from triton_obs.series.labels import MODEL_KEY
 
 _REPLICA_KEY = (*MODEL_KEY, "pod")
 
@@ -23,7 +23,6 @@ _TERMS = {
     "model_up": exported.MODEL_UP,
     "server_up": exported.SERVER_UP,
     "pod_ready": select(kubernetes.POD_READY, condition="true"),
-    "uptime_slos": select(recorded.BUDGET, kind="uptime"),
 }
 
 
@@ -42,8 +41,11 @@ def _replicas() -> Record:
           or <<remembered>> and on <<pod>> <<pod_ready>> == 1
           or <<remembered>> unless on <<model>> <<model_up>> == 1
         )
-        and on <<model>> <<uptime_slos>>
+        # A model that no entry covers is forgotten an hour after it leaves.
+        and on <<model>> (<<covered>> or <<last_seen>> > time() - 3600)
         """,
+        covered=recorded.MODEL_ENTRY,
+        last_seen=recorded.MODEL_LAST_SEEN,
         remembered=f"max by {_TERMS['replica']} (last_over_time({recorded.REPLICAS}[10m]))",
         **_TERMS,
     )
@@ -65,7 +67,7 @@ def _down() -> Record:
               or <<replicas>> == 1 and on (cluster) last_over_time(<<pod_ready>><<handover>>)
             ) unless on <<model>> <<scale_to_zero>>
             # A model that scales to zero is down only while it fails to load or to answer its probe.
-            or group by <<model>> (<<unavailable>> == 1 or <<probe>> == 0)
+            or group by <<model>> (<<load_failure>> or <<probe>> == 0)
             or 0 * group by <<model>> (<<scale_to_zero>>)
           )
           # A replica that is Ready, and that no exporter reports on, may well be serving: no verdict.
@@ -81,8 +83,8 @@ def _down() -> Record:
         and on <<model>> <<replicas>>
         """,
         replicas=latest(recorded.REPLICAS, by=_REPLICA_KEY),
-        scale_to_zero=select(recorded.BUDGET, kind="uptime", scale_to_zero="true"),
-        unavailable=select(exported.MODEL_STATE, state=ModelState.UNAVAILABLE),
+        scale_to_zero=select(recorded.BUDGET, scale_to_zero="true"),
+        load_failure=models.LOAD_FAILURE,
         shards_missing=SHARDS_MISSING,
         probe=exported.PROBE_SUCCESS,
         **_TERMS,
