@@ -56,7 +56,7 @@ class BusyTriton(Server):
 def exporter_of(triton, folder, interval):
     spec = Path(folder, "slo.yaml")
     spec.write_text(spec_text(ALL))
-    flags = [f"--triton={triton.url}", f"--triton-metrics={triton.url}"]
+    flags = [f"--triton={triton.url}", f"--triton-metrics={triton.url}", "--max-series=100000"]
     return Exporter(spec, None, flags, interval=interval)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -20,6 +21,10 @@ from triton_obs.demo.prometheus import Prometheus
 from triton_obs.demo.triton import SUMMARIES, Triton
 from triton_obs.exporter.serve import MAX_CONNECTIONS, Board, serve
 from triton_obs.exporter.spec_file import SpecFile
+from triton_obs.series import exported, models
+from triton_obs.series.labels import Reason, SloSource
+from triton_obs.series.metric import Metric
+from triton_obs.spec import default_spec
 from triton_obs.triton.fetch import FetchError, fetch
 
 PLAIN = Model("plain")
@@ -89,6 +94,22 @@ def test_the_spec_follows_a_configmaps_swaps_and_outlives_a_bad_one(tmp_path, ca
     expected = spec_of("{name: a, availability: 99%}")
     assert {(file.refresh(), file.samples()[0].value) for file in files} == {(expected, True)}
     assert "from_the_future" in caplog.text
+
+
+def test_an_empty_folder_means_the_default_spec_until_one_appears(tmp_path):
+    file = SpecFile(tmp_path)
+    assert (file.refresh(), file.samples()[0].value) == (default_spec(), False)
+    (tmp_path / "slo.yaml").write_text(spec_text(ALL))
+    assert (file.refresh(), file.samples()[0].value) == (spec_of(ALL), True)
+
+
+def test_the_manual_names_every_series_and_reason():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "exporter.md").read_text() + (docs / "measuring.md").read_text()
+    metrics = [
+        one for module in (exported, models) for one in vars(module).values() if isinstance(one, Metric)
+    ]
+    assert [str(name) for name in (*metrics, *Reason, *SloSource) if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.slow

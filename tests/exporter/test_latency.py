@@ -227,3 +227,11 @@ def test_a_model_of_unknown_kind_is_never_exact_nor_timed_by_its_own_span(triton
     _, spans, watch = traced(triton, server, 1)
     assert watch.cycle().source()[1:] == ("upper_bound", "config_unknown")
     assert spans.streaming == {"a"}
+
+
+def test_vllms_series_lack_the_models_tags_and_still_start_again_with_it(triton, server):
+    watch = Watch(server.url, entries=STREAMS, once=True)
+    for count in (3, None, 5):
+        triton.extra = vllm_histogram("e2e_request_latency", {"5": count, "+Inf": count}) if count else ""
+        page = watch.cycle()
+    assert page.pair(WHOLE) == (8, 0)

@@ -10,7 +10,7 @@ from triton_obs.exporter.evidence import Evidence, traced_histogram
 from triton_obs.exporter.ledger import Ledger
 from triton_obs.exporter.page import Histogram
 from triton_obs.series import exported, models
-from triton_obs.series.labels import Outcome, SloSource
+from triton_obs.series.labels import Outcome, Reason, SloSource
 from triton_obs.series.metric import Metric
 from triton_obs.triton import metrics as nv
 from triton_obs.triton.messages import ModelConfig, ModelStats
@@ -50,12 +50,10 @@ def record_work(evidence: Evidence, ledger: Ledger) -> None:
     if evidence.sampled_rejections or (coverage and coverage.working and not coverage.complete):
         share = (coverage and coverage.ratio) or 1.0
         ledger.add(exported.REJECTIONS_ESTIMATED, key, evidence.sampled_rejections / share)
-    if evidence.activity.loaded or evidence.traces:
+    if evidence.activity.is_reported or evidence.traces:
         _record_durations(evidence, ledger)
-    if not evidence.activity.loaded:
-        return
     _record_gauges(evidence, ledger)
-    if evidence.blind:
+    if evidence.blind is Reason.COUNTERS_FROZEN:
         return
     for name, (metric, labels) in _COPIED_COUNTERS.items():
         if name in counts:

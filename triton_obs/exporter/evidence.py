@@ -77,7 +77,7 @@ class Evidence:
         return [
             (source, without(found, self.probe_durations))
             for source, family in families
-            if self.activity.loaded and (found := histogram(self.activity.counts, family))
+            if (found := histogram(self.activity.counts, family))
         ]
 
     def timings(self, *, first_response: bool) -> Timings | None:

@@ -38,6 +38,13 @@ class Activity:
     loaded: bool = False  # an unloaded version may leave failure series behind
     reset: bool = False  # its counters started again
 
+    @property
+    def is_reported(self) -> bool:
+        """Whether Triton has more to say than an unloaded version's old failures."""
+        return bool(
+            self.loaded or self.gauges or self.counts.keys() - {FAILURE} or total(self.counts, FAILURE)
+        )
+
     def absorb(self, other: "Activity") -> None:
         for name, details in other.counts.items():
             _merge(self.counts, name, details)
@@ -117,7 +124,8 @@ class Increments:
             loaded = bool(new.keys() - {FAILURE}) or (self._damage_is_new and not baseline.unloaded)
 
         reset = _fell(old, new, edges_too=not damaged)
-        reset |= SUCCESS in new and baseline.unloaded and not _stood_still(old, new)
+        is_back = baseline.vanished or (baseline.unloaded and SUCCESS in new)
+        reset |= is_back and not _stood_still(old, new)
         if reset:
             # Failures that have a reason outlive an unload.
             survive = not baseline.vanished and "" not in old.get(FAILURE, {""})

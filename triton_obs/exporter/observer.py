@@ -17,7 +17,6 @@ from triton_obs.exporter.triton_sources import TritonSources
 from triton_obs.exporter.versions import Traces, Versions
 from triton_obs.series import exported, models
 from triton_obs.spec.model import Entry, Spec
-from triton_obs.triton import metrics as nv
 from triton_obs.triton.api import Access
 from triton_obs.triton.metrics import VersionId
 
@@ -165,11 +164,7 @@ class Observer:
         return frozenset(key for key, activity in counted.activities.items() if activity.loaded) - loading
 
     def _record_versions(self, counted: Counted, ready: frozenset[VersionId] | None, now: float) -> None:
-        active = [
-            key
-            for key, activity in counted.activities.items()
-            if activity.loaded or nv.total(activity.counts, nv.FAILURE)
-        ]
+        active = [key for key, activity in counted.activities.items() if activity.is_reported]
         entries = {key: self._entry(key[0]) for key in (*self._states.versions, *active)}
         self._entries = {model: entry for (model, _), entry in entries.items()}
         self._versions.record(entries, counted, now)

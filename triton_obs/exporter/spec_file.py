@@ -18,8 +18,12 @@ class SpecFile:
         """Raises UserError for a bad spec: with no last good one, there is nothing to keep."""
         self._path, self._cluster = path, cluster
         self._fingerprint = _fingerprint(path) if path else None
-        self._spec = self._load(path) if path else default_spec()
-        self._is_current = True
+        # An optional ConfigMap that does not exist yet is an empty folder, and must not stop Triton's pod.
+        awaited = path is not None and path.is_dir() and self._fingerprint == hash(())
+        if awaited:
+            _log.warning("%s holds no spec; using the default one until it does", path)
+        self._spec = self._load(path) if path and not awaited else default_spec()
+        self._is_current = not awaited
 
     def refresh(self) -> Spec:
         if self._path is None or (fingerprint := _fingerprint(self._path)) == self._fingerprint:

@@ -172,6 +172,6 @@ class TritonSources:
     def _accept_configs(self) -> None:
         answers = self._config.value or dict.fromkeys(self._config_queue)
         for key, config in answers.items():
-            self._config_due[key] = self._cycle + (_RARELY if config else _SOON)
+            self._config_due[key] = self._cycle + (2 * _RARELY if config else _SOON)
             if config:
                 self.configs[key] = config

@@ -74,7 +74,7 @@ SPEC_LOADED = Metric(
     "triton_exporter_spec_load_success",
     "gauge",
     (),
-    "0 while the spec on disk is bad and the last good one is used.",
+    "0 while the spec on disk is bad or missing and another is used.",
 )
 BUILD_INFO = Metric("triton_exporter_build_info", "gauge", ("release",), "The release of triton-obs.")
 LAST_POLL = Metric(

@@ -4,6 +4,7 @@ This stands on http.client because the timeouts of requests and urllib3 apply to
 that drips bytes can hold them for ever.
 """
 
+import functools
 import http.client
 import io
 import socket
@@ -71,7 +72,7 @@ def _exchange(
     parts = urlsplit(url)
     if parts.scheme == "https":
         connection: http.client.HTTPConnection = http.client.HTTPSConnection(
-            parts.netloc, timeout=_left(deadline), context=tls
+            parts.netloc, timeout=_left(deadline), context=tls or _system_tls()
         )
     else:
         connection = http.client.HTTPConnection(parts.netloc, timeout=_left(deadline))
@@ -106,6 +107,11 @@ def _read_body(response: http.client.HTTPResponse, url: str, max_bytes: int) -> 
         if not inflater.eof:
             raise FetchError("invalid", f"{url} sent a truncated gzip stream", response.status)
     return body
+
+
+@functools.cache
+def _system_tls() -> ssl.SSLContext:
+    return ssl.create_default_context()  # reads every trusted certificate, so only once
 
 
 def _left(deadline: float) -> float:
