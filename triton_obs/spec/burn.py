@@ -14,6 +14,15 @@ LONGEST_DIRECT_WINDOW = 2 * HOUR
 # A page needs this window to be burning too. Seven minutes bridge on-and-off errors, and with a minute
 # of counting and the delays of polling and scraping still end the page within ten of recovery.
 RECENT_WINDOW = 7 * MINUTE
+KEEP_PAGING_DIVISOR = 2  # it must burn at the slowest paging tier's threshold over this
+
+# An alert outlasts its tier by this long, so that a burn rate near the threshold does not flap.
+HOLD: dict[Action, int] = {"page": 15 * MINUTE, "ticket": 30 * MINUTE}
+STILL_PAGING = 10 * MINUTE  # under the hold, so that a ticket ends before the page that inhibits it
+SPENT_PENDING = 5 * MINUTE  # how long a budget must stay spent to open a ticket
+
+# Counts carry across any shorter gap between two evaluations.
+LONGEST_GAP = 10 * MINUTE
 
 # A loose objective cannot burn fast: at 90%, a total failure is a burn rate of 10, short of the usual 14.4.
 # So a tier also trips when errors are this far from the budget towards total failure. At 0.8 the usual
@@ -50,6 +59,15 @@ def tiers(spec: Spec) -> tuple[Tier, ...]:
         )
         for tier in spec.burn.tiers
     )
+
+
+def slowest_page(spec: Spec) -> Tier:
+    return min((tier for tier in tiers(spec) if tier.action == "page"), key=lambda tier: tier.factor)
+
+
+def after_page(spec: Spec) -> int:
+    """How long an incident that paged can keep a ticket tier tripped and held."""
+    return max(tier.short for tier in tiers(spec) if tier.action == "ticket") + 2 * HOLD["ticket"]
 
 
 def seconds_to_alert(spec: Spec, action: Action, budget: Decimal, error_ratio: Decimal) -> int | None:

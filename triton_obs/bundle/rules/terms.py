@@ -8,14 +8,16 @@ from collections.abc import Iterable
 from triton_obs.bundle.promql import labels, select
 from triton_obs.series import fleet, recorded
 from triton_obs.series.labels import MODEL_KEY, POD_KEY, SLO_KEY
+from triton_obs.spec.burn import LONGEST_GAP
 from triton_obs.spec.model import Spec
+from triton_obs.spec.units import format_duration
 
 MODEL = labels(MODEL_KEY)
 SLO = labels(SLO_KEY)
 POD = labels(POD_KEY)
 
-# How far back a rule looks for its own previous evaluation. Counts carry across any shorter gap.
-PREVIOUS = "[10m] offset 1s"
+# How far back a rule looks for its own previous evaluation.
+PREVIOUS = f"[{format_duration(LONGEST_GAP)}] offset 1s"
 
 _CLOCK = select(recorded.CLOCK, group="counts")
 SECONDS_SINCE_PREVIOUS = f"scalar(time() - max(last_over_time({_CLOCK}{PREVIOUS})) or vector(60))"

@@ -13,13 +13,13 @@ _REPLICA_KEY = (*MODEL_KEY, "pod")
 
 # In a rolling update the old pod's end can be scraped before the new pod's start. A 15 s poll and a
 # 30 s scrape on each side put the two reports at most this far apart.
-_HANDOVER = "[75s]"
+HANDOVER = "[75s]"
 
 _TERMS = {
     "model": MODEL,
     "pod": POD,
     "replica": labels(_REPLICA_KEY),
-    "handover": _HANDOVER,
+    "handover": HANDOVER,
     "model_up": exported.MODEL_UP,
     "server_up": exported.SERVER_UP,
     "pod_ready": select(kubernetes.POD_READY, condition="true"),

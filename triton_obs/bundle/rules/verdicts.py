@@ -10,7 +10,14 @@ from triton_obs.bundle.rules.windows import direct_sum
 from triton_obs.series import recorded
 from triton_obs.series.labels import SLO_KEY
 from triton_obs.series.recorded import Count
-from triton_obs.spec.burn import LONGEST_DIRECT_WINDOW, NEAR_TOTAL_FAILURE, RECENT_WINDOW, Tier, tiers
+from triton_obs.spec.burn import (
+    KEEP_PAGING_DIVISOR,
+    LONGEST_DIRECT_WINDOW,
+    NEAR_TOTAL_FAILURE,
+    RECENT_WINDOW,
+    Tier,
+    slowest_page,
+)
 from triton_obs.spec.model import Spec
 from triton_obs.spec.units import format_decimal, format_duration
 
@@ -62,8 +69,8 @@ def burning(tier: Tier, min_bad_events: int) -> Record:
 
 def still_burning(spec: Spec) -> Record:
     """Half the rate that opens a page keeps it open, so noise neither closes it nor outlasts recovery."""
-    factor = min(tier.factor for tier in tiers(spec) if tier.action == "page")
-    expr = f"{_short_burn_rate(RECENT_WINDOW)}\n  > clamp_min({_threshold(factor)} / 2, 1)"
+    threshold = _threshold(slowest_page(spec).factor)
+    expr = f"{_short_burn_rate(RECENT_WINDOW)}\n  > clamp_min({threshold} / {KEEP_PAGING_DIVISOR}, 1)"
     return Record(recorded.BURNING, expr, {"action": KEEP_PAGING, "window": format_duration(RECENT_WINDOW)})
 
 
