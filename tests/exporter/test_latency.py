@@ -235,3 +235,13 @@ def test_vllms_series_lack_the_models_tags_and_still_start_again_with_it(triton,
         triton.extra = vllm_histogram("e2e_request_latency", {"5": count, "+Inf": count}) if count else ""
         page = watch.cycle()
     assert page.pair(WHOLE) == (8, 0)
+
+
+def test_a_lone_slow_request_that_no_quantile_reaches_is_found_by_its_time(triton, server):
+    version = triton.load("a", quantiles=dict.fromkeys(QUANTILES, 6000))
+    version.succeed(9)
+    watch = Watch(server.url, once=True)
+    assert watch.cycle().pair(LATENCY) == (9, 0)
+    version.succeed(9)
+    version.succeed(1, 0.3)
+    assert watch.cycle().pair(LATENCY) == (19, 1)

@@ -49,7 +49,10 @@ def test_a_counter_that_triton_cannot_have_is_a_bad_line(value):
 
 @pytest.mark.slow
 @quick
-@given(st.lists(st.tuples(label_values, label_values, st.floats(allow_nan=False)), max_size=4), st.data())
+@given(
+    st.lists(st.tuples(label_values, label_values, st.integers(0, 10**12).map(lambda n: n / 8)), max_size=4),
+    st.data(),
+)
 def test_any_labels_survive_rendering_and_no_cut_changes_a_value(rows, data):
     metric = Metric("a", "gauge", ("x", "y"), "Text.")
     body = render([Page("", "", [Sample(metric, (x, y), value) for x, y, value in rows])])

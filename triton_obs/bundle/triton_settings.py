@@ -70,7 +70,11 @@ def _summary_flags(spec: Spec) -> str:
         *_TAILS,
         *budgets,
         *(budget * tier.threshold(budget) for tier in burn.tiers(spec) for budget in budgets),
-        *(budget * Decimal(factor) for factor in ("0.1", "0.5", "2", "4") for budget in budgets),
+        *(
+            budget * Decimal(factor)
+            for factor in ("0.5", "2", "0.1", "3", "1.5", "0.25", "9")
+            for budget in budgets
+        ),
     ]
     tails = [tail for tail in dict.fromkeys(round(tail, 8) for tail in by_importance) if 0 < tail < 1]
     quantiles = ",".join(

@@ -94,7 +94,7 @@ def _record_durations(evidence: Evidence, ledger: Ledger) -> None:
 def _record_gauges(evidence: Evidence, ledger: Ledger) -> None:
     key, gauges = evidence.key, evidence.activity.gauges
     worst: dict[str, float] = {}  # over the version's GPUs, since quantiles cannot be merged
-    for _, quantiles in () if evidence.handed_off else evidence.activity.summaries:
+    for _, _, quantiles in () if evidence.handed_off else evidence.activity.summaries:
         for rank, value in quantiles.items():
             if (percentile := _PERCENTILES.get(float(rank))) and not math.isnan(value):
                 worst[percentile] = max(value, worst.get(percentile, 0.0))

@@ -10,6 +10,8 @@ from itertools import accumulate, pairwise
 from triton_obs.exporter.page import Histogram
 from triton_obs.triton.metrics import FIRST_RESPONSE, Values, total
 
+_SMOOTH_SPAN = math.log(4)
+
 
 def histogram(counts: Values, family: str) -> Histogram | None:
     buckets = counts.get(f"{family}_bucket")
@@ -70,7 +72,10 @@ def share_over(quantiles: Mapping[str, float], threshold: float) -> float | None
         if value > threshold:
             if low > 0 and rank < 1:
                 # Latency tails are close to a power law: straight where both axes are logarithmic.
-                position = math.log(threshold / low) / math.log(value / low)
+                span = math.log(value / low)
+                position = math.log(threshold / low) / span
+                # A wide span is a gap between quick and slow requests, which may lie at any rank in it.
+                position = 0.5 + (position - 0.5) * min(1.0, _SMOOTH_SPAN / span)
                 return (1 - low_rank) * math.pow((1 - rank) / (1 - low_rank), position)
             return 1 - low_rank - (rank - low_rank) * (threshold - low) / (value - low)
         low_rank, low = rank, value

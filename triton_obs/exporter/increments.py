@@ -6,10 +6,12 @@ somebody, and Triton's counters have no start time to settle the matter.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from triton_obs.triton.metrics import (
     FAILURE,
     LOAD_DURATION,
+    REQUEST_DURATION,
     REQUEST_SUMMARY,
     SUCCESS,
     SUMMARY_COUNT,
@@ -27,14 +29,21 @@ _BURST_FACTOR = 10
 _FIRST_REQUESTS = 1000
 
 
+class Summary(NamedTuple):
+    """In microseconds."""
+
+    requests: float  # in this cycle
+    time: float  # of those
+    quantiles: dict[str, float]  # over the last minute
+
+
 @dataclass(slots=True)
 class Activity:
     """One version's cycle, over all its reporters."""
 
     counts: Values = field(default_factory=dict)  # increments
     gauges: Values = field(default_factory=dict)
-    # For each reporter with a summary: its new requests, and its quantiles in microseconds.
-    summaries: list[tuple[float, dict[str, float]]] = field(default_factory=list)
+    summaries: list[Summary] = field(default_factory=list)  # one for each reporter that has one
     loaded: bool = False  # an unloaded version may leave failure series behind
     reset: bool = False  # its counters started again
 
@@ -156,7 +165,11 @@ class Increments:
 
         gauges = dict(report.gauges)
         quantiles = gauges.pop(REQUEST_SUMMARY, None)
-        summaries = [(total(counts, SUMMARY_COUNT), quantiles)] if quantiles else []
+        summaries = (
+            [Summary(total(counts, SUMMARY_COUNT), total(counts, REQUEST_DURATION), quantiles)]
+            if quantiles
+            else []
+        )
         return Activity(counts, gauges, summaries, loaded, reset)
 
     def _lost_lines(self, reports: Mapping[Reporter, Report]) -> bool:

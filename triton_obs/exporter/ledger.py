@@ -5,10 +5,13 @@ counts that were never scraped, so a counter that is no longer fed stays for `li
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
 from triton_obs.exporter.page import Histogram, Sample
 from triton_obs.series.metric import Metric
+
+_sample = partial(tuple.__new__, Sample)  # half the cost of Sample(), which every series pays each cycle
 
 
 @dataclass(slots=True)
@@ -37,7 +40,7 @@ class Ledger:
         self, metric: Metric, labels: tuple[str, ...], value: float, extra: tuple[tuple[str, str], ...] = ()
     ) -> None:
         """Show a gauge in this cycle only."""
-        self._gauges.append(Sample(metric, labels, value, extra))
+        self._gauges.append(_sample((metric, labels, value, extra)))
 
     def add(self, metric: Metric, labels: tuple[str, ...], increment: float) -> None:
         """Raise a counter. Adding zero keeps it on the page."""
@@ -72,9 +75,9 @@ class Ledger:
         shown_since = now - self._linger
         for key, account in self._accounts.items():
             if now < account.release:
-                samples.append(Sample(account.metric, key[1], _zero(account.total)))
+                samples.append(_sample((account.metric, key[1], _zero(account.total), ())))
             elif account.fed >= shown_since or account.release >= shown_since:
-                samples.append(Sample(account.metric, key[1], account.total))
+                samples.append(_sample((account.metric, key[1], account.total, ())))
             elif now - max(account.fed, account.release) > self._memory:
                 forgotten.append(key)
         for key in forgotten:

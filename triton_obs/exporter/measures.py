@@ -1,5 +1,6 @@
 """One cycle's events and bad events for one objective, from the best source that the model has."""
 
+import math
 from bisect import bisect_left
 from typing import NamedTuple
 
@@ -93,11 +94,15 @@ def _from_summaries(evidence: Evidence, threshold: float) -> Measure | None:
     if not evidence.activity.summaries:
         return None
     events = bad = 0.0
-    for count, quantiles in evidence.activity.summaries:
+    for count, time, quantiles in evidence.activity.summaries:
         share = share_over(quantiles, threshold * 1e6) if count else None
         if share is not None:
             events += count
             bad += count * share
+        if share == 0:
+            # No quantile reaches a minute's slowest request, but the time that the others leave over does.
+            others = (count - 1) * max(value for value in quantiles.values() if not math.isnan(value))
+            bad += time - others > threshold * 1e6
     users = min(events, evidence.outcomes[Outcome.SUCCESS]) if evidence.probe_durations else events
     reason = Reason.CONFIG_UNKNOWN if evidence.streams is None else Reason.INTERPOLATED
     return Measure(

@@ -3,7 +3,6 @@
 prometheus_client's renderer would cost more than all the rest of a cycle.
 """
 
-import math
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -31,9 +30,9 @@ def render(pages: Iterable[Page], *, openmetrics: bool = False) -> bytes:
             if isinstance(value, Histogram):
                 lines.append(_histogram(metric.name, labels, value, openmetrics))
             elif labels:
-                lines.append(f"{metric.name}{{{labels[:-1]}}} {_number(value)}\n")
+                lines.append(f"{metric.name}{{{labels[:-1]}}} {value:.15g}\n")
             else:
-                lines.append(f"{metric.name} {_number(value)}\n")
+                lines.append(f"{metric.name} {value:.15g}\n")
     parts = ["".join(families.pop(name)).encode(errors="replace") for name in sorted(families)]
     return b"".join([*parts, b"# EOF\n"] if openmetrics else parts)
 
@@ -61,7 +60,7 @@ def _template(names: tuple[str, ...]) -> str:
 def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) -> str:
     start = f"{name}_bucket{{{labels}le="
     lines = [
-        f"{start}{bound}{_number(count)}"
+        f"{start}{bound}{count:.15g}"
         for bound, count in zip(_bounds(histogram.edges), histogram.counts, strict=True)
     ]
     for index, exemplar in enumerate(histogram.exemplars if openmetrics else ()):
@@ -70,8 +69,8 @@ def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) 
                 f' # {{trace_id="{exemplar.trace_id}"}} {exemplar.value!r} {exemplar.timestamp:.3f}'
             )
     plain = f"{{{labels[:-1]}}}" if labels else ""
-    lines.append(f"{name}_sum{plain} {_number(histogram.sum)}")
-    lines.append(f"{name}_count{plain} {_number(histogram.counts[-1])}\n")
+    lines.append(f"{name}_sum{plain} {histogram.sum:.15g}")
+    lines.append(f"{name}_count{plain} {histogram.counts[-1]:.15g}\n")
     return "\n".join(lines)
 
 
@@ -79,11 +78,3 @@ def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) 
 def _bounds(edges: tuple[float, ...]) -> tuple[str, ...]:
     # "1.0", not "1": Prometheus 3 stores it so, and Prometheus 2 stores it as written.
     return (*(f'"{float(edge)!r}"}} ' for edge in edges), '"+Inf"} ')
-
-
-def _number(value: float) -> str:
-    if value % 1 == 0:
-        return str(int(value))
-    if math.isfinite(value):
-        return repr(value)
-    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"

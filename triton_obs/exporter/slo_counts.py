@@ -1,6 +1,8 @@
 """Feeds one version's SLO pairs, so that no request is counted twice when its source changes."""
 
 import math
+from enum import Enum
+from functools import cache
 
 from triton_obs.exporter import measures
 from triton_obs.exporter.coverage import LONGEST_LAG, Coverage, Recent
@@ -36,6 +38,11 @@ class _Reconciler:
         return measure._replace(events=good - self._failed.take(good) + bad, bad=bad)
 
 
+@cache
+def _spelled(*values: Enum) -> tuple[str, ...]:
+    return tuple(str(value) for value in values)
+
+
 class SloCounts:
     def __init__(self) -> None:
         self._reconcilers: dict[str, _Reconciler] = {}
@@ -53,7 +60,7 @@ class SloCounts:
             else:
                 continue  # rules compute the others
             labels = (*evidence.key, objective.slo)
-            source = (measure.source.value, measure.accuracy.value, measure.reason.value)
+            source = _spelled(measure.source, measure.accuracy, measure.reason)
             if not superseded:
                 ledger.set(exported.SLO_SOURCE, (*labels, *source, measure.nearest_edges), 1)
             if measure.source is not SloSource.NONE or measure.events:
