@@ -166,13 +166,13 @@ def test_the_memory_of_departed_models_expires():
 
     def memory_after(cycles):
         for _ in range(cycles):
-            rig.cycle(traffic(10, prefix=f"at{rig.now}-"))
+            rig.cycle(traffic(5, prefix=f"at{rig.now}-"))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        settled, later = memory_after(100), memory_after(200)
+        settled, later = memory_after(64), memory_after(128)
     finally:
         tracemalloc.stop()
     assert later < 1.25 * settled

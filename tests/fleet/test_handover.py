@@ -22,7 +22,7 @@ ENTRY = "{name: classifier, availability: 99.9%, uptime: 99.9%}"
 COUNTS = f'{recorded.INCREASE}{{slo="availability", of="events"}}'
 
 
-def test_resharding_counts_nothing_twice_and_calls_nothing_down(
+def test_resharding_and_eviction_count_nothing_twice_and_call_nothing_down(
     cluster, credentials, namespace, tritons, tmp_path
 ):
     (tmp_path / "slo.yaml").write_text(spec_text(ENTRY))
@@ -44,8 +44,8 @@ def test_resharding_counts_nothing_twice_and_calls_nothing_down(
     def counted():
         return prometheus.value(f"sum(sum_over_time({COUNTS}[1h]))") or 0
 
-    def observers(selector="triton_slo_events_total"):
-        return prometheus.value(f"count(group by (instance) ({selector}))")
+    def observers():
+        return prometheus.value("count(group by (instance) (triton_slo_events_total))")
 
     old, new = shard(0, 1), [shard(0, 2), shard(1, 2)]
     with contextlib.ExitStack() as stack:
@@ -60,18 +60,28 @@ def test_resharding_counts_nothing_twice_and_calls_nothing_down(
             stack.enter_context(exporter)
         wait_for(lambda: observers() == 3, "the new shards")
         send(40)
-        wait_for(lambda: prometheus.value("sum(triton_slo_events_total)") == 110, "all three to report")
+        # What minReadySeconds waits for: the new shards' hold has ended, and the rules have seen that.
+        noted = f'sum({recorded.COUNTERS}{{of="events"}})'
+        wait_for(lambda: prometheus.value(noted) == 110, "all three to report")
         wait_for(lambda: counted() >= 70, "the counts of the overlap")
         assert [Reading(exporter.metrics()).pair() for exporter in new] == [(20, 0), (20, 0)]
 
         old.stop()
-        wait_for(lambda: observers("last_over_time(triton_slo_events_total[1m])") == 2, "the old one to fade")
+        recent = "count(group by (instance) (last_over_time(triton_slo_events_total[35s])))"
+        wait_for(lambda: prometheus.value(recent) == 2, "the rules to give the old exporter up")
         send(20)
         wait_for(lambda: counted() >= 90, "the new shards' counts")
+
+        new[0].kill()  # evicted
+        wait_for(lambda: observers() == 1, "the loss of a shard")
+        new[0].start()
+        wait_for(lambda: observers() == 2, "its successor")
+        send(10)
+        wait_for(lambda: counted() >= 100, "the successor's counts")
         evaluations = f"sum(count_over_time({COUNTS}[1h]))"
         so_far = prometheus.value(evaluations)
         wait_for(lambda: prometheus.value(evaluations) >= so_far + 2, "two more evaluations")
 
-        assert counted() == 90
+        assert counted() == 100
         assert prometheus.value(f"max(max_over_time({recorded.MODEL_DOWN}[1h]))") == 0
         assert prometheus.alerts() == prometheus.rule_errors() == []

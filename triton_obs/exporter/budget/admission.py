@@ -30,13 +30,13 @@ class Admission:
 
     def admit(self, sizes: Mapping[Group, int], incumbents: Set[Group], room: int, now: float) -> set[Group]:
         admitted, used = set(), 0
-        short_tier: float = math.inf  # no later tier gets what this one leaves over
+        short_tier: float = math.inf  # while an SLO lacks room, nothing lesser gets what is left over
         for group in sorted(sizes, key=lambda group: (group.tier, group not in incumbents, group)):
             refusal = self._refusals.get(group)
             ceiling = room * _CEILINGS.get(group.tier, _USUAL_CEILING)
             if group.tier > short_tier or used + sizes[group] > ceiling:
                 self._refusals[group] = _Refusal(now, now)
-                if group.tier >= Tier.NAMED_SLO:
+                if group.tier in (Tier.NAMED_SLO, Tier.GLOB_SLO):
                     short_tier = min(short_tier, group.tier)
                 continue
             used += sizes[group]

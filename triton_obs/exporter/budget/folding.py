@@ -83,7 +83,8 @@ class Folder:
                     self._move(sample, home, place, now)
                 elif place is home:
                     kept.append(sample)
-                    untouched.add(home)
+                    if OTHER in sample.labels:  # named like a fold, which may still be leaving
+                        untouched.add(home)
                     continue
                 else:
                     first_moves.append((sample, home, place))
@@ -97,7 +98,13 @@ class Folder:
     def _start_moving(
         self, moves: list[tuple[Sample, Place, Place | None]], previous: Sequence[Page], now: float
     ) -> None:
-        last_shown = {place_of(page, sample): sample for page in previous for sample in page.samples}
+        homes = {home for _, home, _ in moves}
+        last_shown = {
+            home: sample
+            for page in previous
+            for sample in page.samples
+            if (home := place_of(page, sample)) in homes
+        }
         for sample, home, place in moves:
             if last := last_shown.get(home):
                 self._displaced[home] = last, now + self._timing.hold

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from triton_obs.exporter.budget.folding import Place, fold_of
 from triton_obs.exporter.page import Page, Sample
-from triton_obs.series import exported
+from triton_obs.series import exported, gpu
 from triton_obs.spec.model import Entry, Spec
 
 
@@ -16,6 +16,7 @@ class Tier(IntEnum):
     DETAIL_TOTALS = auto()  # its other folds
     NAMED_SLO = auto()
     GLOB_SLO = auto()
+    GPU_FAULTS = auto()  # what alerts read
     NAMED_REQUESTS = auto()
     POD_DETAIL = auto()  # GPUs, for the most part
     REQUESTS = auto()
@@ -37,7 +38,10 @@ def _names(*metrics: object) -> frozenset[str]:
 
 # Their totals stay exact under any budget.
 EXACT = _names(exported.REQUESTS, exported.SLO_EVENTS, exported.SLO_BAD_EVENTS)
-_HEALTH = _names(exported.SERVER_UP, exported.SPEC_INFO, exported.SPEC_LOADED, exported.SOURCE_SUCCESS)
+_HEALTH = _names(
+    exported.SERVER_UP, exported.SPEC_INFO, exported.SPEC_LOADED, exported.SOURCE_SUCCESS, gpu.POD_INFO
+)
+_GPU_FAULTS = _names(gpu.XID_ERRORS, gpu.ECC_ERRORS, gpu.ROW_REMAP_FAILED, gpu.MEMORY_USED_RATIO)
 _SLO = _names(
     exported.SLO_EVENTS,
     exported.SLO_BAD_EVENTS,
@@ -60,8 +64,11 @@ class Ranking:
     def group(self, page: Page, sample: Sample) -> Group:
         name = sample.metric.name
         if not is_of_model(sample):
-            tier = Tier.HEALTH if name in _HEALTH or not page.pod else Tier.POD_DETAIL
-            return Group(tier, page.namespace, page.pod)
+            if name in _HEALTH or not page.pod:
+                return Group(Tier.HEALTH, page.namespace, page.pod)
+            return Group(
+                Tier.GPU_FAULTS if name in _GPU_FAULTS else Tier.POD_DETAIL, page.namespace, page.pod
+            )
         key = page.namespace, sample.labels[0]
         if key not in self._entries:
             self._entries[key] = self._spec.entry_for(page.namespace or None, sample.labels[0])
