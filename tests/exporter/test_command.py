@@ -2,13 +2,14 @@
 
 import contextlib
 import socket
+import ssl
 import subprocess
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from tests.exporter.stand_in import QUANTILES, VLLM, hang
+from tests.exporter.stand_in import QUANTILES, VLLM, Server, answering_as, hang
 from tests.exporter.watching import ALL, EVENTS, LATENCY, Increases, Reading, spec_of, spec_text, until
 from tests.traces.traced import NARROW, traced_triton
 from triton_obs.cli import main
@@ -94,6 +95,27 @@ def test_the_spec_follows_a_configmaps_swaps_and_outlives_a_bad_one(tmp_path, ca
     expected = spec_of("{name: a, availability: 99%}")
     assert {(file.refresh(), file.samples()[0].value) for file in files} == {(expected, True)}
     assert "from_the_future" in caplog.text
+
+
+@pytest.mark.slow
+def test_mutual_tls_works_and_a_certificate_not_trusted_is_blindness_not_an_outage(triton, tmp_path):
+    key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        ["openssl", *request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True
+    )
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
+    context.load_cert_chain(cert, key)
+    context.verify_mode = ssl.CERT_REQUIRED
+    triton.load("a").succeed(3)
+    with Server(answering_as(triton), tls=context) as server:
+        trusting, doubting = (
+            Reading(CliRunner().invoke(main, ["export", "--once", *urls(server), *flags]).stdout)
+            for flags in ([f"--triton-ca={cert}", f"--triton-cert={cert}", f"--triton-key={key}"], [])
+        )
+    assert trusting.pair() == (3, 0)
+    assert doubting.labels("triton_exporter_source_failure_info", source="metrics")["cause"] == "tls"
+    assert doubting.sum("triton_server_up") is None
 
 
 def test_an_empty_folder_means_the_default_spec_until_one_appears(tmp_path):

@@ -182,3 +182,16 @@ def test_a_models_name_stays_text(triton, server):
 )
 def test_a_load_failure_gets_a_bounded_cause(reason, cause):
     assert cause_of(reason) == cause
+
+
+def test_cache_lookups_load_time_and_a_reload_that_only_the_load_time_shows(triton, server):
+    triton.load("a")
+    watch, labels = Watch(server.url), '{model="a",version="1"}'
+    for hits, seconds in ((5, 1.5), (12, 2.5)):
+        triton.extra = (
+            f"nv_cache_num_hits_per_model{labels} {hits}\nnv_model_load_duration_secs{labels} {seconds}\n"
+        )
+        page = watch.cycle()
+    assert page.sum("triton_cache_lookups_total", result="hit") == 7
+    assert page.sum("triton_model_load_duration_seconds") == 2.5
+    assert page.sum("triton_model_loads_total", start="reload") == 1

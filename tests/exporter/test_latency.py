@@ -245,3 +245,9 @@ def test_a_lone_slow_request_that_no_quantile_reaches_is_found_by_its_time(trito
     version.succeed(9)
     version.succeed(1, 0.3)
     assert watch.cycle().pair(LATENCY) == (19, 1)
+
+
+def test_rejections_of_a_hung_model_do_not_wait_for_ever(triton, server):
+    _, spans, watch = traced(triton, server, None)
+    spans.arrive("a", rejected=50)
+    assert watch.cycle(5).sum("triton_estimated_rejections_total") == 50

@@ -1,6 +1,4 @@
 import gzip
-import ssl
-import subprocess
 
 import pytest
 
@@ -48,20 +46,6 @@ def test_the_timeout_is_for_the_whole_exchange(answer):
 
 def test_a_closed_port_is_refused():
     assert cause_of_failure(f"http://127.0.0.1:{free_port()}") == "refused"
-
-
-@pytest.mark.slow
-def test_tls_is_verified(tmp_path):
-    key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        ["openssl", *request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(cert, key)
-    with Server(lambda handler: handler.send(b"hello"), tls=context) as server:
-        assert fetch(server.url, timeout=30, tls=ssl.create_default_context(cafile=cert)) == b"hello"
-        assert cause_of_failure(server.url) == "tls"
 
 
 def test_a_rotated_header_is_sent_and_a_bad_one_is_not_quoted(tmp_path):

@@ -53,7 +53,7 @@ class Coverage:
         self.timed, self.untimed = Recent(_WINDOW), Recent(_WINDOW)  # a streaming step is never timed
         self._since_last_trace = 0.0
         self._incomplete = False  # found so, as opposed to not yet known
-        self._unsorted = Recent(_WINDOW)
+        self._unsorted, self._unsorted_since = 0.0, 0.0
 
     @property
     def traced(self) -> float:
@@ -96,9 +96,12 @@ class Coverage:
 
         An overload's spans can come before any counter has moved. They wait until it is known which they are.
         """
-        self._unsorted.add(now, rejections)
-        if self.complete or self._promised:  # spans lost in an overload make those that came no less real
-            return self._unsorted.take(self._unsorted.sum), 0.0
-        if self._incomplete or self._promised is False:
-            return 0.0, self._unsorted.take(self._unsorted.sum)
-        return 0.0, 0.0
+        if not self._unsorted:
+            self._unsorted_since = now
+        self._unsorted += rejections
+        real = self.complete or self._promised  # spans lost in an overload make those that came no less real
+        sampled = self._incomplete or self._promised is False or now - self._unsorted_since >= LONGEST_LAG
+        if not real and not sampled:
+            return 0.0, 0.0
+        waiting, self._unsorted = self._unsorted, 0.0
+        return (waiting, 0.0) if real else (0.0, waiting)

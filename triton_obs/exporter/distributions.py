@@ -72,11 +72,16 @@ def share_over(quantiles: Mapping[str, float], threshold: float) -> float | None
         if value > threshold:
             if low > 0 and rank < 1:
                 # Latency tails are close to a power law: straight where both axes are logarithmic.
-                span = math.log(value / low)
-                position = math.log(threshold / low) / span
-                # A wide span is a gap between quick and slow requests, which may lie at any rank in it.
-                position = 0.5 + (position - 0.5) * min(1.0, _SMOOTH_SPAN / span)
+                position = _position(math.log(threshold / low), math.log(value / threshold))
                 return (1 - low_rank) * math.pow((1 - rank) / (1 - low_rank), position)
             return 1 - low_rank - (rank - low_rank) * (threshold - low) / (value - low)
         low_rank, low = rank, value
     return 0.0
+
+
+def _position(below: float, above: float) -> float:
+    """From 0 to 1 between two quantiles, given the logarithmic distance to each."""
+    if below + above <= _SMOOTH_SPAN:
+        return below / (below + above)
+    # A wide span is a gap between quick and slow requests, which may lie at any rank: far from both, halfway.
+    return min(below / _SMOOTH_SPAN, 0.5) + max(0.5 - above / _SMOOTH_SPAN, 0.0)
