@@ -1,11 +1,16 @@
-"""A Spec in, the text of every generated file out. Only `output` and `promtool` touch the disk."""
+"""A Spec in, the text of every generated file out. Only `output`, `overlay` and `promtool` touch the disk."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from triton_obs.bundle import unit_tests
+from triton_obs import runbooks
+from triton_obs.bundle import helm, overlay, routing, unit_tests
 from triton_obs.bundle.alerts import alert_files
+from triton_obs.bundle.dashboards import dashboard_files
+from triton_obs.bundle.mixin import Mixin
 from triton_obs.bundle.rule_file import RuleFile
 from triton_obs.bundle.rules import recording_files
+from triton_obs.bundle.yaml_text import NOTICE
 from triton_obs.spec.model import Spec
 
 
@@ -14,10 +19,19 @@ def rule_files(spec: Spec) -> Sequence[RuleFile]:
     return [*recording_files(spec), *alert_files(spec)]
 
 
-def build(spec: Spec) -> dict[str, str]:
+def build(spec: Spec, overlay_path: Path | None = None) -> dict[str, str]:
     """Each file's text, by its path in the output folder."""
-    rules = rule_files(spec)
+    rules, dashboards = rule_files(spec), dashboard_files(spec)
+    texts = {file.path: file.text() for file in rules} | dashboards
+    mixin = Mixin.of(rules, dashboards)
+    if overlay_path:
+        generated, mixin = mixin, overlay.apply(overlay_path, mixin)
+        texts = overlay.texts(generated, mixin, texts)
     return {
-        **{file.path: file.text() for file in rules},
-        unit_tests.PATH: unit_tests.unit_tests(spec, rules),
+        **texts,
+        helm.PATH: helm.values_file(spec, texts),
+        **mixin.files(),
+        **routing.files(spec),
+        **{f"runbooks/{name}.md": f"<!-- {NOTICE} -->\n{text}" for name, text in runbooks.pages().items()},
+        unit_tests.PATH: unit_tests.unit_tests(spec, mixin.groups),
     }

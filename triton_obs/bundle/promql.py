@@ -25,6 +25,11 @@ def labels(*groups: str | Iterable[str]) -> str:
     return f"({', '.join(names)})"
 
 
+def with_label(expr: str, label: str, value: str) -> str:
+    # In a replacement, "$" names a group.
+    return f'label_replace({expr}, "{label}", {string(value.replace("$", "$$"))}, "", "")'
+
+
 def query(template: str, **parts: object) -> str:
     """Dedent a template and fill each `<<name>>`. A part of several lines is indented like its line.
 

@@ -1,13 +1,12 @@
 """promtool unit tests for the user's own spec, to run in their CI and after patching the rules."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from triton_obs.bundle.promql import labels, select
-from triton_obs.bundle.rule_file import RuleFile
 from triton_obs.bundle.yaml_text import yaml_text
 from triton_obs.series import alerts, exported
 from triton_obs.spec.burn import seconds_to_alert
@@ -35,7 +34,8 @@ class _Case:
         return {"namespace": self.entry.namespace or "", "model": self.model}
 
 
-def unit_tests(spec: Spec, rules: Sequence[RuleFile]) -> str:
+def unit_tests(spec: Spec, groups: Mapping[str, Mapping[str, Any]]) -> str:
+    """`groups` are the rule groups, by the paths of their files."""
     cases = _cases(spec)
     # A custom SLO's counters are the user's own, and a selector does not say which series would match it.
     failing = [case for case in cases if case.objective.kind != "custom"]
@@ -51,9 +51,9 @@ def unit_tests(spec: Spec, rules: Sequence[RuleFile]) -> str:
         },
     ]
     data = {
-        "rule_files": [f"../{file.path}" for file in rules],
+        "rule_files": [f"../{path}" for path in groups],
         "evaluation_interval": "1m",
-        "group_eval_order": [file.group for file in rules],
+        "group_eval_order": [group["name"] for group in groups.values()],
         "tests": tests,
     }
     return yaml_text(data, f"Run with: promtool test rules {PATH}")

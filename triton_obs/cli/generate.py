@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from triton_obs import bundle
-from triton_obs.bundle import output, promtool
+from triton_obs.bundle import output, promtool, routing
 from triton_obs.bundle.manifest import Manifest
 from triton_obs.errors import CheckFailed, UserError
 from triton_obs.spec import load_spec
@@ -25,16 +25,22 @@ from triton_obs.spec import load_spec
 )
 @click.option("--cluster", metavar="NAME", help="Select the entries for this cluster.")
 @click.option(
+    "--overlay",
+    metavar="FILE.jsonnet",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Patch the rules and dashboards before they are checked and written.",
+)
+@click.option(
     "--check", is_flag=True, help="Write nothing, and exit 1 if DIR differs from what would be written."
 )
-def command(spec_path: Path, folder: Path, cluster: str | None, check: bool) -> None:
-    """Write the rules, alerts and dashboards for SPEC, a file or a folder of files."""
+def command(spec_path: Path, folder: Path, cluster: str | None, overlay: Path | None, check: bool) -> None:
+    """Write the rules, alerts, routes, dashboards and runbooks for SPEC, a file or a folder of files."""
     spec = load_spec(spec_path, cluster=cluster)
-    files = bundle.build(spec)
+    files = bundle.build(spec, overlay)
     try:
         before = Manifest.read(folder)
         changes = output.compare(folder, files, before, Manifest.of(spec, tuple(files)))
-        for warning in before.resets(spec):
+        for warning in (*before.resets(spec), *routing.warnings(spec)):
             click.echo(f"warning: {warning}", err=True)
         if check:
             _report_drift(changes)

@@ -1,7 +1,7 @@
 """The recording rules. Only declarations and custom SLOs grow with the spec; the rest serve all models."""
 
 from triton_obs.bundle.rule_file import Record, RuleFile
-from triton_obs.bundle.rules import counts, objectives, traffic, uptime, verdicts, windows
+from triton_obs.bundle.rules import counts, objectives, operations, owners, traffic, uptime, verdicts, windows
 from triton_obs.spec.burn import LONGEST_DIRECT_WINDOW, tiers
 from triton_obs.spec.model import MINUTE, Spec
 
@@ -21,13 +21,14 @@ def recording_files(spec: Spec) -> list[RuleFile]:
     # One group from the counters to the fastest verdict, since each further group would delay a page.
     fast = [
         *objectives.resolution(spec),
-        *(uptime.rules() if has_uptime else []),
+        *uptime.rules(),
         *counts.rules(has_uptime),
         *map(windows.direct_window, direct),
         *map(verdicts.burn_rate, direct),
         *map(verdicts.short_burn_rate, sorted(confirming.difference(long))),
         *burning(direct),
         verdicts.still_burning(spec),
+        *owners.rules(spec),
     ]
     slow = [
         *windows.open_hours(),
@@ -38,6 +39,7 @@ def recording_files(spec: Spec) -> list[RuleFile]:
     ]
     return [
         *objectives.declaration_files(spec),
+        *owners.entry_files(spec),
         *counts.custom_files(spec),
         RuleFile(
             "20-counts", "Which objective applies to which model, its counts, and the short windows.", fast
@@ -45,4 +47,6 @@ def recording_files(spec: Spec) -> list[RuleFile]:
         windows.hourly_file(long),
         RuleFile("40-budgets", "The long windows, and what is left of each budget.", slow, 2 * MINUTE),
         traffic.traffic_file(),
+        *traffic.threshold_files(spec),
+        *operations.files(spec),
     ]

@@ -1,6 +1,8 @@
 """Rules that state the spec, and work out which entry applies to each model that Prometheus has seen."""
 
-from triton_obs.bundle.promql import labels, query, select, string
+from collections.abc import Callable
+
+from triton_obs.bundle.promql import labels, query, select, string, with_label
 from triton_obs.bundle.rule_file import Record, RuleFile, entry_id, sharded
 from triton_obs.bundle.rules.terms import MODEL, SLO, latest, routing_labels
 from triton_obs.series import exported, recorded
@@ -64,23 +66,29 @@ def _last_seen(spec: Spec) -> Record:
     return Record(recorded.MODEL_LAST_SEEN, expr)
 
 
+def named(*matchers: str) -> str:
+    """The entries that name a model exactly."""
+    declared = select(recorded.DECLARED, 'model!=""', *matchers, position=1)
+    return f"group by (namespace, model, entry) ({declared})"
+
+
+def glob_branches(spec: Spec, models: Callable[..., str]) -> str:
+    """Further `or` branches, most specific first, that label `models(*matchers)` with their glob's entry."""
+
+    def branch(entry: Entry) -> str:
+        namespace = [f"namespace={string(entry.namespace)}"] if entry.namespace else []
+        matched = models(*namespace, f"model=~{string(entry.pattern)}")
+        return f"\nor on {MODEL} {with_label(matched, 'entry', entry_id(entry))}"
+
+    return "".join(branch(entry) for entry in spec.entries if entry.is_glob)
+
+
 def _model_entry(spec: Spec) -> Record:
     def seen(*matchers: str) -> str:
         return latest(recorded.MODEL_LAST_SEEN, *matchers, by=MODEL_KEY)
 
     def seen_today(*matchers: str) -> str:
         return f"{seen(*matchers)} > time() - {DAY}"
-
-    def named(*matchers: str) -> str:
-        declared = select(recorded.DECLARED, 'model!=""', *matchers, position=1)
-        return f"group by (namespace, model, entry) ({declared})"
-
-    def glob(entry: Entry) -> str:
-        namespace = [f"namespace={string(entry.namespace)}"] if entry.namespace else []
-        models = seen_today(*namespace, f"model=~{string(entry.pattern)}")
-        # In a replacement, "$" names a group.
-        name = string(entry_id(entry).replace("$", "$$"))
-        return f'\nor on {MODEL} label_replace({models}, "entry", {name}, "", "")'
 
     expr = query(
         """
@@ -103,20 +111,21 @@ def _model_entry(spec: Spec) -> Record:
         seen_today=seen_today(),
         in_namespace=named('namespace!=""'),
         anywhere=named('namespace=""'),
-        globs="".join(glob(entry) for entry in spec.entries if entry.is_glob),
+        globs=glob_branches(spec, seen_today),
         named=named(),
     )
     return Record(recorded.MODEL_ENTRY, expr)
 
 
+def declared(unique: str, *matchers: str) -> str:
+    # After a restart with an edited spec the old series linger, and a join must see only one.
+    series = select(recorded.DECLARED, *matchers)
+    return f"({series} and topk by {unique} (1, timestamp({series})))"
+
+
 def _budget(spec: Spec) -> Record:
     """One series for each SLO of each model, with everything that the spec says about it."""
     stated = ("kind", "page", "scale_to_zero", *routing_labels(spec))
-
-    def declared(unique: str, *matchers: str) -> str:
-        # After a restart with an edited spec the old series linger, and a join must see only one.
-        series = select(recorded.DECLARED, *matchers)
-        return f"({series} and topk by {unique} (1, timestamp({series})))"
 
     positions = max(sum(o.kind != "custom" for o in entry.objectives) for entry in spec.entries)
     branches = [

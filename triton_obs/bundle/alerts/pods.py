@@ -1,0 +1,127 @@
+"""Alerts on Triton's pods. A pod may serve many owners' models, so these go to the platform's."""
+
+from triton_obs.bundle.alerts.build import COUNT, POD_NAME, platform_alert
+from triton_obs.bundle.alerts.telemetry import FLEET_LOST
+from triton_obs.bundle.promql import labels, query, select
+from triton_obs.bundle.rule_file import Alert
+from triton_obs.bundle.rules.terms import POD, latest
+from triton_obs.series import alerts, exported, kubernetes, models, operations
+from triton_obs.series.labels import POD_KEY
+from triton_obs.spec.model import MINUTE, Spec
+from triton_obs.spec.units import format_decimal, format_duration
+
+_CONTAINER_KEY = (*POD_KEY, "container")
+_CONTAINER = "{{ with $labels.container }} (container {{ . }}){{ end }}"
+
+_RESTARTS = query(
+    """
+    (
+      # In the last 30 minutes, which for a younger pod is all of them.
+      <<now>> and on <<pod>> <<started>> > time() - 1800
+      or <<now>> - max by <<container>> (<<restarts>> offset 30m)
+    )
+    """,
+    now=latest(kubernetes.CONTAINER_RESTARTS, by=_CONTAINER_KEY),
+    pod=POD,
+    container=labels(_CONTAINER_KEY),
+    started=kubernetes.POD_STARTED,
+    restarts=kubernetes.CONTAINER_RESTARTS,
+)
+
+
+def tickets(spec: Spec) -> list[Alert]:
+    return [_crash_looping(spec), _oom_killed(spec), _pending(spec), _metrics_missing(spec)]
+
+
+def _of_tritons(condition: str) -> str:
+    return query(
+        """
+        (
+          <<condition>>
+        )
+        * on <<pod>> group_left (workload) topk by <<pod>> (1, <<tritons>>)
+        """,
+        condition=condition,
+        pod=POD,
+        tritons=latest(operations.PODS, by=(*POD_KEY, "workload")),
+    )
+
+
+def _phase(phase: str) -> str:
+    return f"{latest(kubernetes.POD_PHASE, by=POD_KEY, phase=phase)} == 1"
+
+
+def _crash_looping(spec: Spec) -> Alert:
+    condition = query(
+        """
+        (
+          <<restarts>>
+          # Without kube-state-metrics, the restarts that the exporter saw.
+          or on <<pod>> max by <<pod>> (<<seen>> - (<<seen>> offset 30m or 0 * <<seen>>))
+        ) >= <<threshold>>
+        """,
+        restarts=_RESTARTS,
+        pod=POD,
+        seen=models.RESTARTS,
+        threshold=format_decimal(spec.thresholds.restarts),
+    )
+    return platform_alert(
+        spec,
+        alerts.POD_CRASH_LOOPING,
+        _of_tritons(condition),
+        summary=f"{POD_NAME}{_CONTAINER} restarted {COUNT} times in 30 minutes",
+        description="Each restart drops the calls in flight, and the other replicas carry the load.",
+        pending=2 * MINUTE,
+    )
+
+
+def _oom_killed(spec: Spec) -> Alert:
+    # The last reason stays for the life of the pod, so it is news only beside a restart.
+    killed = select(kubernetes.CONTAINER_LAST_TERMINATED, reason="OOMKilled")
+    return platform_alert(
+        spec,
+        alerts.POD_OOM_KILLED,
+        _of_tritons(f"{_RESTARTS} > 0\nand on {labels(_CONTAINER_KEY)} {killed} == 1"),
+        summary=f"{POD_NAME}{_CONTAINER} ran out of memory, and restarted {COUNT} time(s) in 30 minutes",
+        description="This is the host's memory, not the GPU's.",
+        pending=2 * MINUTE,
+    )
+
+
+def _pending(spec: Spec) -> Alert:
+    wait = int(spec.thresholds.pod_pending)
+    return platform_alert(
+        spec,
+        alerts.POD_PENDING,
+        _of_tritons(_phase("Pending")),
+        summary=f"{POD_NAME} has been pending for {format_duration(wait)} or more",
+        description="The capacity that was asked for is not there, and a rollout that waits for it is stuck.",
+        pending=wait,
+    )
+
+
+def _metrics_missing(spec: Spec) -> Alert:
+    condition = query(
+        """
+        # Triton answers, and its metrics endpoint does not,
+        group by <<pod>> (<<metrics>> == 0 and on <<pod>> <<answering>>)
+        # or its pod is Ready, and no exporter gets an answer from it.
+        or group by <<pod>> (<<ready>> == 1) unless on <<pod>> <<answering>>
+        unless on (cluster) (
+          <<fleet_lost>>
+        )
+        """,
+        pod=POD,
+        metrics=latest(exported.SOURCE_SUCCESS, by=POD_KEY, source="metrics"),
+        answering=f"{exported.SERVER_UP} == 1",
+        ready=select(kubernetes.POD_READY, condition="true"),
+        fleet_lost=FLEET_LOST,
+    )
+    return platform_alert(
+        spec,
+        alerts.METRICS_MISSING,
+        _of_tritons(condition),
+        summary=f"{POD_NAME} is running, and its metrics have been missing for 6 minutes or more",
+        description="Its requests may be in no SLO, so its failures could alert nobody.",
+        pending=6 * MINUTE,
+    )

@@ -1,0 +1,153 @@
+"""Rules that say whose each model is, and what its entry states about its alerts."""
+
+from triton_obs.bundle.promql import labels, query, select, with_label
+from triton_obs.bundle.rule_file import Record, RuleFile, entry_id, sharded
+from triton_obs.bundle.rules.objectives import declared, glob_branches, named
+from triton_obs.bundle.rules.terms import MODEL, POD, latest, routing_labels
+from triton_obs.series import exported, gpu, operations, recorded
+from triton_obs.series.labels import MODEL_KEY, OTHER
+from triton_obs.spec.model import Entry, Spec
+from triton_obs.spec.units import format_decimal
+
+
+def entry_files(spec: Spec) -> list[RuleFile]:
+    about = "The thresholds and runbooks that entries state, as series, so that one alert serves all models."
+    return sharded("12-entries", about, spec.entries, _stated, per_file=300)
+
+
+def _stated(entry: Entry) -> list[Record]:
+    whose = {"entry": entry_id(entry)}
+    rules = [
+        Record(operations.THRESHOLD, f"vector({format_decimal(value)})", {**whose, "threshold": name})
+        for name, value in entry.thresholds
+    ]
+    if entry.runbook:
+        rules.append(Record(operations.RUNBOOK, "vector(1)", {**whose, "url": entry.runbook}))
+    return rules
+
+
+def rules(spec: Spec) -> list[Record]:
+    """For the group that decides on uptime, so that an outage waits for no other group."""
+    return [_owner(spec), _workload(), _outage(spec)]
+
+
+def threshold(spec: Spec, name: str) -> str:
+    """The right-hand side of a comparison with each model's threshold."""
+    default = format_decimal(getattr(spec.thresholds, name))
+    if not any(name in dict(entry.thresholds) for entry in spec.entries):
+        return default
+    return query(
+        """
+        on <<model>> group_left () max by <<model>> (
+          <<models>> * on (entry) group_left () <<stated>>
+          or on <<model>> <<default>> * <<models>>
+        )
+        """,
+        model=MODEL,
+        models=latest(operations.MODEL_OWNER, by=(*MODEL_KEY, "entry")),
+        stated=latest(operations.THRESHOLD, by=["entry"], threshold=name),
+        default=default,
+    )
+
+
+def owned(spec: Spec, condition: str, *matchers: str, kept: tuple[str, ...] = ()) -> str:
+    """A condition on models, with the labels that route their alerts."""
+    copied = (*routing_labels(spec), *kept)
+    owners = select(operations.MODEL_OWNER, *matchers)
+    # Replicated rulers can briefly disagree on an owner, and a join must see only one.
+    return query(
+        """
+        (
+          <<condition>>
+        )
+        * on <<model>> group_left <<copied>> topk by <<model>> (1, <<owners>>)
+        """,
+        condition=condition,
+        model=MODEL,
+        copied=labels(copied),
+        owners=f"group by {labels(MODEL_KEY, copied)} ({owners})",
+    )
+
+
+def _owner(spec: Spec) -> Record:
+    def reported(*matchers: str) -> str:
+        return f"group by {MODEL} ({select(exported.MODEL_UP, *matchers)})"
+
+    stated = ("page", "scale_to_zero", *routing_labels(spec))
+    known = f"group by {MODEL} ({exported.MODEL_UP} or {recorded.MODEL_DOWN})"
+    expr = query(
+        """
+        group by <<by>> (
+          (
+            # Unlike an SLO, a model has an owner even if it has never loaded.
+            <<reported>> * on (namespace, model) group_left (entry) <<in_namespace>>
+            or on <<model>> <<reported>> * on (model) group_left (entry) <<anywhere>><<globs>>
+            or on <<model>> <<expected>>
+          )
+          * on (entry) group_left <<stated>> <<declared>>
+          # A model that no entry covers is the platform's, and pages nobody.
+          or on <<model>> <<uncovered>>
+        )
+        unless <<folded>>
+        """,
+        by=labels(MODEL_KEY, "entry", stated),
+        model=MODEL,
+        reported=reported(),
+        in_namespace=named('namespace!=""'),
+        anywhere=named('namespace=""'),
+        globs=glob_branches(spec, reported),
+        expected=latest(recorded.MODEL_ENTRY, by=(*MODEL_KEY, "entry")),
+        stated=labels(stated),
+        declared=declared("(entry)", 'position="1"'),
+        uncovered=with_label(with_label(known, "owner", spec.platform_owner), "page", "false"),
+        folded=f"on (model) {with_label('vector(1)', 'model', OTHER)}",
+    )
+    return Record(operations.MODEL_OWNER, expr)
+
+
+def _workload() -> Record:
+    expr = query(
+        """
+        topk by <<model>> (1, max by <<by>> (
+          time() * (group by <<replica>> (<<model_up>> == 1) * on <<pod>> group_left (workload) <<pods>>)
+          # It is remembered through an outage, when nothing else says what served the model.
+          or on <<model>> last_over_time(<<self>>[5m]) and on <<model>> <<owners>>
+        ))
+        """,
+        model=MODEL,
+        pod=POD,
+        by=labels(MODEL_KEY, "workload"),
+        replica=labels(MODEL_KEY, "pod"),
+        model_up=exported.MODEL_UP,
+        pods=f"topk by {POD} (1, group by (cluster, namespace, pod, workload) ({gpu.POD_INFO}))",
+        self=operations.MODEL_WORKLOAD,
+        owners=operations.MODEL_OWNER,
+    )
+    return Record(operations.MODEL_WORKLOAD, expr)
+
+
+def _outage(spec: Spec) -> Record:
+    down = query(
+        """
+        count by <<model>> (group by <<replica>> (<<replicas>> and on <<model>> <<down>> == 1))
+        """,
+        model=MODEL,
+        replica=labels(MODEL_KEY, "pod"),
+        replicas=recorded.REPLICAS,
+        down=recorded.MODEL_DOWN,
+    )
+    expr = query(
+        """
+        <<owned>>
+        # The workload lets one dead Triton be one notification, however many models it served.
+        * on <<model>> group_left (workload) group by <<by>> (
+          topk by <<model>> (1, <<workloads>>) or on <<model>> <<down>>
+        )
+        """,
+        owned=owned(spec, down, 'scale_to_zero=""', kept=("page",)),
+        model=MODEL,
+        by=labels(MODEL_KEY, "workload"),
+        workloads=operations.MODEL_WORKLOAD,
+        down=recorded.MODEL_DOWN,
+    )
+    return Record(operations.OUTAGE, expr)

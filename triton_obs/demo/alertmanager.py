@@ -1,0 +1,123 @@
+"""A real Alertmanager, set up as kube-prometheus-stack does, with a webhook that records what it sends."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from triton_obs.bundle.routing import NOT_OURS
+from triton_obs.demo.process import LOOPBACK, ProgramFailed
+from triton_obs.demo.programs import Suite, find_program
+from triton_obs.demo.prometheus import Alert
+from triton_obs.demo.server import Server, local_request
+
+_DISCARD = "null"
+
+
+@dataclass(frozen=True)
+class Notification:
+    receiver: str
+    time: float  # Unix
+    alerts: list[Alert]  # those of the group that are firing and not muted
+
+
+def stack_config(routing: Mapping[str, Any], *, amended: bool = True) -> dict[str, Any]:
+    """The generated `routing`, merged into a configuration like kube-prometheus-stack's default.
+
+    `amended` makes the one edit of that configuration that the generated file asks for.
+    """
+    by_name = ["namespace", "alertname"]
+    inhibitions = [
+        (["severity=critical"], ['severity=~"warning|info"', *([NOT_OURS] if amended else [])], by_name),
+        (["severity=warning"], ["severity=info"], by_name),
+        (["alertname=InfoInhibitor"], ["severity=info"], ["namespace"]),
+    ]
+    return {
+        "route": {
+            "receiver": _DISCARD,
+            "group_by": ["namespace"],
+            "routes": [
+                *routing["route"]["routes"],
+                {"receiver": _DISCARD, "matchers": ["alertname=Watchdog"]},
+            ],
+        },
+        "inhibit_rules": [
+            *({"source_matchers": a, "target_matchers": b, "equal": equal} for a, b, equal in inhibitions),
+            *routing["inhibit_rules"],
+        ],
+    }
+
+
+def all_routes(route: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield route
+    for child in route.get("routes", ()):
+        yield from all_routes(child)
+
+
+class Alertmanager(Server):
+    """Each receiver that `config` routes to becomes a webhook that adds to `notifications`."""
+
+    ready_path = "/-/ready"
+
+    def __init__(self, config: Mapping[str, Any], *, suite: Suite | None = None) -> None:
+        self.program = find_program("alertmanager", suite)
+        super().__init__()
+        self.config = config
+        self.notifications: list[Notification] = []
+        self._webhook = _webhook(self.notifications)
+
+    def _launch(self) -> tuple[Sequence[str | Path], Mapping[str, str]]:
+        names = {route["receiver"] for route in all_routes(self.config["route"]) if "receiver" in route}
+        hook = {"url": f"http://{LOOPBACK}:{self._webhook.server_port}/", "send_resolved": False}
+        receivers = [{"name": name, "webhook_configs": [] if name == _DISCARD else [hook]} for name in names]
+        config_file = self.folder / "alertmanager.yml"
+        config_file.write_text(
+            json.dumps({**self.config, "receivers": receivers}, ensure_ascii=False), encoding="utf-8"
+        )
+        command = [
+            str(self.program),
+            f"--config.file={config_file}",
+            f"--web.listen-address={self.address}",
+            f"--storage.path={self.folder / 'data'}",
+            "--cluster.listen-address=",  # no gossip, which would listen on every interface
+        ]
+        return command, {}
+
+    @property
+    def alerting(self) -> dict[str, Any]:
+        """For the `config` of a Prometheus that is to send its alerts here."""
+        return {"alerting": {"alertmanagers": [{"static_configs": [{"targets": [self.address]}]}]}}
+
+    def post(self, alerts: Iterable[Mapping[str, Any]]) -> None:
+        """Alerts as Prometheus sends them: `labels`, and `endsAt` for one that has resolved."""
+        response = local_request("POST", f"{self.url}/api/v2/alerts", json=list(alerts))
+        if not response.ok:
+            raise ProgramFailed(f"Alertmanager refused the alerts: {response.text}")
+
+    def __exit__(self, *details: object) -> None:
+        super().__exit__(*details)
+        self._webhook.shutdown()
+        self._webhook.server_close()
+
+
+def _webhook(received: list[Notification]) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            alerts = [Alert(each["labels"], each["annotations"]) for each in body["alerts"]]
+            # Alertmanager escapes the name as if for a regular expression.
+            received.append(Notification(re.sub(r"\\(.)", r"\1", body["receiver"]), time.time(), alerts))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Quiet."""
+
+    server = ThreadingHTTPServer((LOOPBACK, 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    return server
