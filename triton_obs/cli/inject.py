@@ -33,9 +33,7 @@ Note = Callable[[str], None]
     help="Add Triton's flags for this source of latency. auto chooses by release, and never traces.",
 )
 @click.option("--triton-release", metavar="YY.MM", help="Triton's release. [default: from its image's tag]")
-@click.option(
-    "--force", is_flag=True, help="Add --latency's flags even if the release may crash or lack them."
-)
+@click.option("--force", is_flag=True, help="Add --latency's flags whatever the release.")
 @click.option("--container", metavar="NAME", help="Triton's container, where it is not recognised.")
 @click.option(
     "--dcgm",

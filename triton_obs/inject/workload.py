@@ -189,7 +189,7 @@ class Workload:
 
 
 def _takes_more_flags(triton: Container) -> bool:
-    """Whether a word added at the end reaches Triton: not through a shell's script, or to one rank of many."""
+    """Whether a word added at the end reaches Triton: not in a shell's script, or for one rank of many."""
     words = (*triton.command, *triton.args)
     starts = [at for at, word in enumerate(words) if re.fullmatch(r"(\S*/)?tritonserver", word)]
     return len(starts) == 1 and not any(re.fullmatch("-[a-z]*c", word) for word in words[: starts[0]])

@@ -13,7 +13,14 @@ UNDIGESTED = {"digest": False}
 
 
 def digest(spec: object) -> str:
-    text = json.dumps(spec, default=_canonical, sort_keys=True, separators=(",", ":"))
+    return digest_of_text(canonical_text(spec))
+
+
+def canonical_text(value: object) -> str:
+    return json.dumps(value, default=_canonical, sort_keys=True, separators=(",", ":"))
+
+
+def digest_of_text(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 

@@ -1,0 +1,96 @@
+"""`helm test`: has Prometheus taken what the chart installed? It drops what it does not select, silently."""
+
+import json
+import sys
+import time
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+from triton_obs.series import alerts, exported, fleet, recorded
+
+expected = json.loads(sys.argv[1])
+deadline = time.monotonic() + float(sys.argv[2])
+
+if expected["operator"]:
+    NOT_SELECTED = (
+        f"The chart labels its objects release={expected['release']}. Set prometheusRelease to what "
+        "this shows: kubectl get prometheus -A -o jsonpath='{..ruleSelector}{..podMonitorSelector}'"
+    )
+else:
+    NOT_SELECTED = "Prometheus must load the rules' ConfigMaps, and scrape by prometheus.io annotations."
+
+
+def get(base, path):
+    with build_opener(ProxyHandler({})).open(base.rstrip("/") + path, timeout=20) as response:
+        return response.read()
+
+
+def ask(path, **parameters):
+    return json.loads(get(expected["prometheus"], f"/api/v1/{path}?{urlencode(parameters)}"))["data"]
+
+
+def query(expression):
+    return ask("query", query=expression)["result"]
+
+
+def rules():
+    loaded = {group["name"] for group in ask("rules")["groups"]}
+    if missing := [name for name in expected["groups"] if name not in loaded]:
+        return f"Prometheus lacks {len(missing)} rule groups, such as {missing[0]}. {NOT_SELECTED}"
+    if not query(f'{recorded.SPEC_INFO}{{digest="{expected["digest"]}"}}'):
+        return f"Prometheus has not evaluated the rules of spec {expected['digest']}. See the operator's log."
+    return None
+
+
+def exporter():
+    if (scraped := len(query(f"group by (shard) ({fleet.SHARDS})"))) < expected["shards"]:
+        return (
+            f"Prometheus scrapes {scraped} of {expected['shards']} shards. Are they running? {NOT_SELECTED}"
+        )
+    if query(f'{exported.SERVER_UP}{{exported_pod!=""}}'):
+        return "Prometheus renames the exporter's labels. Turn off overrideHonorLabels, or set honor_labels."
+    if query(f'{fleet.DISCOVERY_SUCCESS}{{role="{fleet.Role.TRITON}"}} == 0'):
+        return "The exporter cannot list pods. Its log says why."
+    return None
+
+
+def runbooks():
+    get(expected["runbooks"], f"/{alerts.SPEC_MISMATCH}")
+
+
+def routing():
+    import yaml
+
+    status = json.loads(get(expected["alertmanager"], "/api/v2/status"))
+    routes = yaml.safe_load(status["config"]["original"])["route"].get("routes", [])
+    prefix = f"{expected['namespace']}/{expected['routing']}/"  # the operator's, for receivers
+    ours = [route for route in routes if route.get("receiver", "").startswith(prefix)]
+    if not ours:
+        return "Alertmanager lacks the routes. Check its alertmanagerConfigSelector, and the operator's log."
+    if any(matcher.startswith("namespace=") for matcher in ours[0].get("matchers", [])):
+        return "The routes match only this namespace. Set Alertmanager's alertmanagerConfigMatcherStrategy."
+    return None
+
+
+def fault_of(check, server):
+    try:
+        return check()
+    except (OSError, ValueError, KeyError) as error:
+        remedy = "Is its pod running?" if server == "runbooks" else f"Set test.{server} to its address."
+        return f"Cannot ask {expected[server]}: {error}. {remedy}"
+
+
+CHECKS = (
+    ("groups", rules, "prometheus"),
+    ("shards", exporter, "prometheus"),
+    ("runbooks", runbooks, "runbooks"),
+    ("routing", routing, "alertmanager"),
+)
+while True:
+    faults = {check.__name__: fault_of(check, server) for key, check, server in CHECKS if expected.get(key)}
+    if not any(faults.values()) or time.monotonic() > deadline:
+        break
+    time.sleep(2)
+for name, fault in faults.items():
+    print(f"{name}: {fault or 'ok'}")
+sys.exit(any(faults.values()))

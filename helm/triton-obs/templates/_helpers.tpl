@@ -1,0 +1,126 @@
+{{- define "triton-obs.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-triton-obs" .Release.Name) (contains "triton-obs" .Release.Name) -}}
+{{- if regexMatch "^[a-z][-a-z0-9]{0,43}$" $name -}}
+{{- $name -}}
+{{- else -}}
+{{- /* Not the start of a Service's name. */ -}}
+triton-obs-{{ sha256sum $name | trunc 8 }}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes the root and a component. */}}
+{{- define "triton-obs.selector" -}}
+app.kubernetes.io/name: triton-obs
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{/* Takes the root and a component. */}}
+{{- define "triton-obs.labels" -}}
+{{- $root := first . -}}
+{{- $labels := include "triton-obs.selector" . | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- $_ := set $labels "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- $_ := set $labels "helm.sh/chart" (printf "triton-obs-%s" $root.Chart.Version | replace "+" "_" | trunc 63) -}}
+{{- if and $root.Values.prometheusRelease (has (last .) (list "rules" "monitor" "routing")) -}}
+{{- $_ := set $labels "release" $root.Values.prometheusRelease -}}
+{{- end -}}
+{{- merge $labels $root.Values.commonLabels | toYaml -}}
+{{- end -}}
+
+{{/* Takes the root, a component, the end of the object's name and, if it is not the release's, a namespace. */}}
+{{- define "triton-obs.metadata" -}}
+{{- $root := first . -}}
+name: {{ include "triton-obs.name" $root }}-{{ index . 2 }}
+namespace: {{ eq (len .) 4 | ternary (last .) $root.Release.Namespace | quote }}
+labels: {{- include "triton-obs.labels" (slice . 0 2) | nindent 2 }}
+{{- end -}}
+
+{{/*
+Leaves the bundle in .generated: the user's, whole, or else the default spec's. A default in values.yaml would
+be merged with the user's. Its text is only ever data here, and must never be passed to tpl.
+*/}}
+{{- define "triton-obs.load" -}}
+{{- if not .generated -}}
+{{- $_ := set . "generated" (.Values.generated | default dict) -}}
+{{- if not .generated -}}
+{{- $_ := set . "generated" (.Files.Get "files/default-values.yaml" | fromYaml).generated -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* As toYaml. Helm deletes the words below from all that it renders, unless JSON's escapes hide them. */}}
+{{- define "triton-obs.verbatim" -}}
+{{- $json := toJson . -}}
+{{- if contains "no value" $json }}{{ $json }}{{ else }}{{ toYaml . }}{{ end -}}
+{{- end -}}
+
+{{- define "triton-obs.runbooksService" -}}
+http://{{ include "triton-obs.name" . }}-runbooks.{{ .Release.Namespace }}.svc:9421
+{{- end -}}
+
+{{/* The base of links to runbooks, or nothing where the bundle's own stands. */}}
+{{- define "triton-obs.runbooksBase" -}}
+{{- $ingress := .Values.runbooks.ingress -}}
+{{- if .Values.links.runbooks -}}
+{{- trimSuffix "/" .Values.links.runbooks -}}
+{{- else if and .Values.runbooks.enabled $ingress.enabled -}}
+http{{ if $ingress.tlsSecret }}s{{ end }}://{{ $ingress.host }}
+{{- else if and .Values.runbooks.enabled (eq .generated.links.runbooks "runbooks") -}}
+{{- include "triton-obs.runbooksService" . -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes the root and a namespace, or "" for all. Gives as JSON the data of each ConfigMap of that spec. */}}
+{{- define "triton-obs.specParts" -}}
+{{- $generated := (first .).generated -}}
+{{- $namespace := last . -}}
+{{- $parts := list -}}
+{{- $data := dict "settings.yaml" $generated.settings -}}
+{{- $size := toJson $generated.settings | len -}}
+{{- $any := false -}}
+{{- range $number, $file := $generated.models -}}
+{{- if or (not $namespace) (not $file.namespace) (eq $file.namespace $namespace) -}}
+{{- $length := toJson $file.text | len | add 32 -}}
+{{- /* kubectl apply copies an object into an annotation, which may hold 256 KiB. */ -}}
+{{- if gt (add $size $length) 230000 -}}
+{{- $parts = append $parts $data -}}
+{{- $data = dict -}}
+{{- $size = 0 -}}
+{{- end -}}
+{{- $_ := set $data (printf "models-%04d.yaml" $number) $file.text -}}
+{{- $size = add $size $length -}}
+{{- $any = true -}}
+{{- end -}}
+{{- end -}}
+{{- ternary (append $parts $data) list $any | toJson -}}
+{{- end -}}
+
+{{/* What all of the chart's pods have. They pass the restricted Pod Security level, as the image's user. */}}
+{{- define "triton-obs.pod" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{- define "triton-obs.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  readOnlyRootFilesystem: true
+{{- end -}}

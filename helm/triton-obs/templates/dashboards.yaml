@@ -1,0 +1,22 @@
+{{- if .Values.dashboards.enabled }}
+{{- include "triton-obs.load" . }}
+{{- $runbooks := include "triton-obs.runbooksBase" . }}
+{{- range .generated.dashboards }}
+{{- $text := .text }}
+{{- if $runbooks }}
+{{- $link := printf `"url":"%s/${__data.fields.alertname}"` $runbooks }}
+{{- $text = regexReplaceAllLiteral `"url":"[^"]*/\$\{__data\.fields\.alertname\}"` $text $link }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "triton-obs.metadata" (list $ "dashboards" (print "dashboard-" .name)) | nindent 2 }}
+    grafana_dashboard: "1"
+  {{- with $.Values.dashboards.folder }}
+  annotations:
+    grafana_folder: {{ quote . }}
+  {{- end }}
+data:
+  triton-obs-{{ .name }}.json: {{ toJson $text }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,48 @@
+{{- /* None selects a Triton pod: that would cut it off from all callers that the policy does not name. */}}
+{{- if .Values.networkPolicy.enabled }}
+{{- if .Values.exporter.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "triton-obs.metadata" (list . "exporter" "exporter") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "triton-obs.selector" (list . "exporter") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ .Values.networkPolicy.prometheusNamespace | default .Release.Namespace | quote }}
+      ports:
+        - {protocol: TCP, port: 9420}
+  # The API's address and each Triton's ports are known only at run time. It resolves no names.
+  egress:
+    - ports:
+        - {protocol: TCP}
+{{- end }}
+{{- if .Values.runbooks.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "triton-obs.metadata" (list . "runbooks" "runbooks") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "triton-obs.selector" (list . "runbooks") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - {protocol: TCP, port: 9421}
+{{- end }}
+---
+# So that `helm test` works in a namespace that denies by default.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "triton-obs.metadata" (list . "test" "test") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "triton-obs.selector" (list . "test") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  egress:
+    - {}
+{{- end }}

@@ -1,0 +1,36 @@
+{{- if .Values.rules.enabled }}
+{{- include "triton-obs.load" . }}
+{{- $bases := list
+  (dict "key" "runbook_url" "from" (print .generated.links.runbooks "/") "to" (include "triton-obs.runbooksBase" .) "rest" "/")
+  (dict "key" "dashboard_url" "from" (print .generated.links.grafana "/d/") "to" (trimSuffix "/" .Values.links.grafana) "rest" "/d/")
+}}
+{{- /* One object for each file. Their names sort as the files do, in dependency order. */}}
+{{- range .generated.rules }}
+{{- $file := fromYaml .text }}
+{{- if $file.Error }}
+{{- fail (printf "generated.rules: %s is damaged (%s). Run `triton-obs generate` again." .name $file.Error) }}
+{{- end }}
+{{- range $file.groups }}
+{{- range $rule := .rules }}
+{{- range $base := $bases }}
+{{- $link := get ($rule.annotations | default dict) $base.key }}
+{{- if and $base.to (hasPrefix $base.from $link) }}
+{{- $_ := set $rule.annotations $base.key (print $base.to $base.rest (trimPrefix $base.from $link)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+---
+{{- if $.Values.prometheusOperator }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- include "triton-obs.metadata" (list $ "rules" .name) | nindent 2 }}
+spec: {{- include "triton-obs.verbatim" $file | nindent 2 }}
+{{- else }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "triton-obs.metadata" (list $ "rules" .name) | nindent 2 }}
+data: {{- include "triton-obs.verbatim" (dict (printf "triton-obs-%s.yaml" .name) (print (toYaml $file) "\n")) | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,74 @@
+{{- if .Values.runbooks.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "triton-obs.metadata" (list . "runbooks" "runbooks") | nindent 2 }}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {{- include "triton-obs.selector" (list . "runbooks") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "triton-obs.labels" (list . "runbooks") | nindent 8 }}
+    spec: {{- include "triton-obs.pod" . | nindent 6 }}
+      automountServiceAccountToken: false
+      # Away from the exporter if it can be, since the runbook for a lost exporter is here.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "triton-obs.selector" (list . "exporter") | nindent 20 }}
+      containers:
+        - name: runbooks
+          {{- include "triton-obs.container" . | nindent 10 }}
+          args: [runbooks, "--listen=0.0.0.0:9421"]
+          ports:
+            - {name: http, containerPort: 9421}
+          readinessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources: {{- toYaml .Values.runbooks.resources | nindent 12 }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "triton-obs.metadata" (list . "runbooks" "runbooks") | nindent 2 }}
+spec:
+  selector: {{- include "triton-obs.selector" (list . "runbooks") | nindent 4 }}
+  ports:
+    - {name: http, port: 9421, targetPort: http}
+{{- with .Values.runbooks.ingress }}
+{{- if .enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {{- include "triton-obs.metadata" (list $ "runbooks" "runbooks") | nindent 2 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  {{- if .tlsSecret }}
+  tls:
+    - {hosts: [{{ quote .host }}], secretName: {{ quote .tlsSecret }}}
+  {{- end }}
+  rules:
+    - host: {{ required "runbooks.ingress.host is needed, since alerts link to it." .host | quote }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service:
+                name: {{ include "triton-obs.name" $ }}-runbooks
+                port: {name: http}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,73 @@
+{{- /* `triton-obs inject` knows no release, so the names that sidecars use are fixed. Nothing here is part of a pod. */}}
+{{- if .Values.sidecars.enabled }}
+{{- range $namespace := .Values.sidecars.namespaces }}
+{{- include "triton-obs.load" $ }}
+{{- $parts := include "triton-obs.specParts" (list $ $namespace) | fromJsonArray }}
+{{- if gt (len $parts) 4 }}
+{{- fail (printf "The spec's entries for namespace %s do not fit the 4 ConfigMaps that a sidecar mounts. Give entries a namespace, or use globs." $namespace) }}
+{{- end }}
+{{- range $number, $data := $parts }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: triton-obs-spec-{{ $number }}
+  namespace: {{ quote $namespace }}
+  labels: {{- include "triton-obs.labels" (list $ "spec") | nindent 4 }}
+data: {{- include "triton-obs.verbatim" $data | nindent 2 }}
+{{- end }}
+{{- if not $.Values.prometheusOperator }}
+---
+# The annotations are on a Service, since a pod's own may already point at Triton's metrics.
+apiVersion: v1
+kind: Service
+metadata: {{- include "triton-obs.metadata" (list $ "sidecars" "sidecars" $namespace) | nindent 2 }}
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "9420"
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    triton-obs/sidecar: "true"
+  ports:
+    - {name: triton-obs, port: 9420}
+{{- end }}
+{{- end }}
+{{- if .Values.prometheusOperator }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata: {{- include "triton-obs.metadata" (list . "monitor" "sidecars") | nindent 2 }}
+spec:
+  namespaceSelector: {any: true}
+  selector:
+    matchLabels:
+      triton-obs/sidecar: "true"
+  podMetricsEndpoints:
+    # By container, not by port: under Knative the sidecar may declare none.
+    - interval: 30s
+      honorLabels: true
+      relabelings:
+        - {action: keep, sourceLabels: [__meta_kubernetes_pod_container_name], regex: triton-obs}
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "([0-9.]+)", targetLabel: __address__, replacement: "$1:9420"}
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", targetLabel: __address__, replacement: "[$1]:9420"}
+{{- end }}
+{{- if and .Values.sidecars.namespaces .Values.dcgm.service .Values.dcgm.namespace }}
+{{- $label := splitList "=" .Values.dcgm.podLabel }}
+---
+# dcgm-exporter's own Service answers from any node, with that node's GPUs.
+apiVersion: v1
+kind: Service
+metadata:
+  name: triton-obs-dcgm
+  namespace: {{ quote .Values.dcgm.namespace }}
+  labels: {{- include "triton-obs.labels" (list . "dcgm") | nindent 4 }}
+spec:
+  internalTrafficPolicy: Local
+  selector:
+    {{ first $label | quote }}: {{ last $label | quote }}
+  ports:
+    - {name: gpu-metrics, port: 9400}
+{{- end }}
+{{- end }}

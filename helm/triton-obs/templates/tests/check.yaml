@@ -1,0 +1,45 @@
+{{- include "triton-obs.load" . }}
+{{- $expected := dict "release" .Values.prometheusRelease "operator" .Values.prometheusOperator "groups" list }}
+{{- $_ := set $expected "prometheus" (.Values.test.prometheus | default (printf "http://prometheus-operated.%s.svc:9090" .Release.Namespace)) }}
+{{- if .Values.rules.enabled }}
+{{- $_ := set $expected "digest" .generated.digest }}
+{{- range .generated.rules }}
+{{- range (fromYaml .text).groups }}
+{{- $_ := set $expected "groups" (append $expected.groups .name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if .Values.exporter.enabled }}
+{{- $_ := set $expected "shards" .Values.exporter.shards }}
+{{- end }}
+{{- if .Values.runbooks.enabled }}
+{{- $_ := set $expected "runbooks" (include "triton-obs.runbooksService" .) }}
+{{- end }}
+{{- if .Values.routing.enabled }}
+{{- $_ := set $expected "alertmanager" (.Values.test.alertmanager | default (printf "http://alertmanager-operated.%s.svc:9093" .Release.Namespace)) }}
+{{- $_ := set $expected "namespace" .Release.Namespace }}
+{{- $_ := set $expected "routing" (printf "%s-routing" (include "triton-obs.name" .)) }}
+{{- end }}
+apiVersion: v1
+kind: Pod
+metadata: {{- include "triton-obs.metadata" (list . "test" "test") | nindent 2 }}
+  annotations:
+    helm.sh/hook: test
+    # A pod that failed stays, for its log.
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec: {{- include "triton-obs.pod" . | nindent 2 }}
+  automountServiceAccountToken: false
+  restartPolicy: Never
+  containers:
+    - name: test
+      {{- include "triton-obs.container" . | nindent 6 }}
+      command:
+        - python
+        - -c
+        - | {{- .Files.Get "files/check.py" | nindent 10 }}
+      args:
+        - {{ toJson $expected | toJson }}
+        - "240"  # seconds to wait, for the operator and a first evaluation
+      resources:
+        requests: {cpu: 10m, memory: 48Mi}
+        limits: {memory: 128Mi}

@@ -1,0 +1,90 @@
+# THE NAME OF YOUR kube-prometheus-stack RELEASE (`helm list -A`). Its Prometheus silently ignores rules and
+# monitors that do not carry it as their `release` label. `helm test` tells you whether it is right.
+prometheusRelease: kube-prometheus-stack
+
+# NO IMAGE IS PUBLISHED. Build and push one, and name it here:
+#   docker build -t REGISTRY/triton-obs:0.1.0 . && docker push REGISTRY/triton-obs:0.1.0
+# The default works only where you have loaded the image onto the nodes, as with `kind load docker-image`.
+image:
+  repository: triton-obs
+  tag: ""  # the chart's appVersion. May end in @sha256:...
+  pullPolicy: IfNotPresent
+  pullSecrets: []  # names
+
+# false: ConfigMaps of rules and prometheus.io/scrape annotations, in place of the operator's objects.
+prometheusOperator: true
+
+# The bases of alerts' links. They override the spec's `links`.
+links:
+  grafana: ""  # https://grafana.example.com
+  runbooks: ""  # default: the Ingress, else the spec's, else the runbook server's address in the cluster
+
+rules:
+  enabled: true
+
+dashboards:
+  enabled: true
+  folder: Triton  # used only if Grafana's sidecar has folderAnnotation: grafana_folder
+
+# Finds Triton pods through the Kubernetes API and observes those that have no sidecar.
+exporter:
+  enabled: true
+  shards: 1  # one for each 200 pods of 10 models
+  namespaces: []  # where to look. Empty: everywhere, by a ClusterRole. Otherwise a Role in each
+  selectors: []  # label selectors of Triton pods. Empty: those of NVIDIA's charts and KServe
+  extraArgs: []  # further flags of `triton-obs export`
+  resources:  # of each shard
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 512Mi}
+
+# Serves the runbooks. It is apart from the exporter, so that it is there when that is not.
+runbooks:
+  enabled: true
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 128Mi}
+  ingress:
+    enabled: false
+    host: ""
+    className: ""
+    tlsSecret: ""  # without one, links use http. If TLS ends elsewhere, set links.runbooks
+    annotations: {}
+
+# For pods that `triton-obs inject` has given the sidecar.
+sidecars:
+  enabled: true  # scrape them
+  namespaces: []  # each gets the spec's entries that apply there. They must exist
+
+dcgm:
+  namespace: gpu-operator  # where dcgm-exporter runs. Empty: there is none
+  # A Service that reaches the dcgm-exporter of the caller's own node. Made once sidecars.namespaces lists any.
+  service: true
+  podLabel: app=nvidia-dcgm-exporter
+
+# An AlertmanagerConfig with the spec's routes and inhibitions.
+routing:
+  enabled: false
+  # What your Alertmanager has as alertmanagerConfigMatcherStrategy.type. Under the operator's default,
+  # OnNamespace, a route matches no alert from another namespace, so the chart refuses to install one.
+  matcherStrategy: OnNamespace
+  # An AlertmanagerConfig cannot use receivers from outside itself. Define each that the spec names,
+  # or if it names none, one called `default`. For example:
+  #   - {name: search-pager, webhookConfigs: [{url: "http://pager.example.com/hook"}]}
+  receivers: []
+
+# Lets only Prometheus reach the exporter, and lets the runbook server reach nothing.
+networkPolicy:
+  enabled: false
+  prometheusNamespace: ""  # default: the release's
+
+# What `helm test` asks. Default: the operator's prometheus-operated and alertmanager-operated, in this namespace.
+test:
+  prometheus: ""
+  alertmanager: ""
+
+commonLabels: {}  # on every object; for a Prometheus that selects by other labels
+nodeSelector: {}
+tolerations: []
+
+# Written by `triton-obs generate` as helm/values.yaml. Empty: the default spec, which raises only tickets.
+generated: {}
