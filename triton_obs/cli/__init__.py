@@ -8,7 +8,7 @@ import click
 from triton_obs import __version__
 from triton_obs.errors import UserError
 
-COMMANDS = ("validate", "generate", "export", "runbooks", "inject", "backtest", "demo")
+COMMANDS = ("init", "validate", "generate", "export", "runbooks", "inject", "backtest", "doctor", "demo")
 
 
 class _Commands(click.Group):

@@ -1,0 +1,92 @@
+"""Why a metric that an alert reads may be absent from a set-up that works. Any other absence is a fault."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from triton_obs.analysis.doctor.setup import Setup
+from triton_obs.analysis.reasons import SUMMARIES
+from triton_obs.series import exported, fleet, gpu, kubernetes, models, traces
+from triton_obs.series.labels import Accuracy
+from triton_obs.series.metric import Metric
+
+
+@dataclass(frozen=True)
+class Excuse:
+    why: str
+    remedy: str = ""  # given where the alerts would be worth having
+
+
+def _names(*metrics: object) -> set[str]:
+    parts = ("", "_bucket", "_count", "_sum")
+    return {f"{metric}{part}" for metric in metrics if isinstance(metric, Metric) for part in parts}
+
+
+# These appear with the trouble that they report, or with a setting that is the user's to choose.
+_ON_OCCASION = _names(
+    *(models.LOAD_FAILURES, models.LOAD_FAILURE, gpu.XID_ERRORS, exported.SOURCE_FAILURE),
+    *(exported.PROBE_FAILURE, exported.REJECTIONS_ESTIMATED, exported.TRACE_COVERAGE),
+    *(models.MAX_QUEUE_DELAY, models.QUEUE_TIMEOUT, gpu.TENANT_INFO),
+) | {kubernetes.CONTAINER_LAST_TERMINATED}
+_TIMINGS = _names(
+    exported.REQUEST_DURATION, exported.FIRST_RESPONSE_DURATION, exported.REQUEST_DURATION_QUANTILE
+)
+_OF_GPUS = _names(*vars(gpu).values()) - _names(gpu.POD_INFO, gpu.PLACEMENT)
+_OF_THE_FLEET = _names(*vars(fleet).values())
+_OF_TRACES = _names(*vars(traces).values(), exported.TRACING_UNSAFE)
+_MEANS = _names(models.REQUEST_TIME, models.PHASE_TIME)
+_DCGM_FIELDS = _names(gpu.THROTTLED, gpu.ECC_ERRORS, gpu.REMAPPED_ROWS, gpu.ROW_REMAP_FAILED)
+
+
+def excuse(metric: str, setup: Setup, present: Set[str]) -> Excuse | None:
+    """`present`: the metrics that Prometheus has, among those that the alerts read."""
+    if metric in _ON_OCCASION:
+        return Excuse("")
+    if metric.startswith("kube_"):
+        return _of_kubernetes(setup, present)
+    if metric in _OF_GPUS:
+        return _of_gpus(metric, setup)
+    if metric in _OF_THE_FLEET:
+        return None if setup.stored(fleet.PODS) else Excuse("no fleet exporter")
+    if metric in _OF_TRACES:
+        return Excuse("no traces")
+    if metric in _TIMINGS:
+        return Excuse("no percentiles of latency", f"Start Triton with {SUMMARIES}, and send it requests.")
+    if metric in _names(exported.PROBE_SUCCESS, exported.PROBE_DURATION):
+        return Excuse("no probe")
+    if metric == models.QUEUE_CAPACITY.name:
+        return Excuse("no bounded queue")
+    if metric == models.LOAD_DURATION.name:
+        return _before(setup, 52, Excuse("no load times before Triton 24.11"))
+    if metric == models.QUEUE_DEPTH.name:
+        return _before(setup, 38, Excuse("no queue depth before Triton 23.09", "Upgrade Triton."))
+    if metric == models.CPU_UTILIZATION.name:
+        return Excuse("no CPU metrics", "Start Triton with --allow-cpu-metrics=true.")
+    if metric in _names(exported.SLO_EVENTS, exported.SLO_BAD_EVENTS):
+        counted = any(row["accuracy"] != Accuracy.NONE for row, _ in setup.stored(exported.SLO_SOURCE))
+        return None if counted else Excuse("no SLO that the exporter counts")
+    if metric == exported.SLO_SOURCE.name:
+        return None if exported.SLO_EVENTS.name in present else Excuse("no SLO that the exporter counts")
+    if metric in _MEANS and all(row.get("streaming") == "true" for row, _ in setup.stored(models.MODEL_INFO)):
+        return Excuse("only streaming models")
+    return None
+
+
+def _before(setup: Setup, minor: int, found: Excuse) -> Excuse | None:
+    return None if any(release and release.minor >= minor for release in setup.releases.values()) else found
+
+
+def _of_kubernetes(setup: Setup, present: Set[str]) -> Excuse:
+    if any(name.startswith("kube_") for name in present):
+        return Excuse("kube-state-metrics lacks a metric", "Check its --resources and its allow-list.")
+    if any("namespace" in labels for labels, _ in setup.stored(exported.SPEC_INFO)):
+        return Excuse("no kube-state-metrics", "Install it, and have Prometheus scrape it.")
+    return Excuse("no Kubernetes")
+
+
+def _of_gpus(metric: str, setup: Setup) -> Excuse:
+    if not setup.stored(gpu.GPU_INFO):
+        return Excuse("no GPU")
+    if metric in _DCGM_FIELDS:
+        remedy = "Run dcgm-exporter with the counter list in examples/, or give the exporter --nvml."
+        return Excuse("the GPU's source lacks fields", remedy)
+    return Excuse("a GPU's reading is absent", "Check dcgm-exporter's counter list, and any relabelling.")

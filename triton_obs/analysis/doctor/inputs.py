@@ -1,0 +1,48 @@
+"""Whether Prometheus has what each alert reads."""
+
+from collections.abc import Iterator
+
+from triton_obs.analysis.doctor.excuses import Excuse, excuse
+from triton_obs.analysis.doctor.exporter import NOT_SCRAPED
+from triton_obs.analysis.doctor.findings import Finding, about, some
+from triton_obs.analysis.doctor.needs import Needs
+from triton_obs.analysis.doctor.setup import Setup
+from triton_obs.analysis.scope import one_of
+
+
+def check_inputs(setup: Setup) -> Iterator[Finding]:
+    if not setup.is_scraped:
+        yield NOT_SCRAPED
+        return
+    needs = Needs(setup.rule_files)
+    readers = needs.readers()
+    # The check of sources tries a custom objective's counters, matchers and all.
+    objectives = [objective for entry in setup.spec.entries for objective in entry.objectives]
+    custom = {each.partition("{")[0] for o in objectives for each in (o.total, o.bad) if each}
+    rows = setup.query(f"group by (__name__) ({setup.select('', one_of('__name__', readers))})")
+    present = {labels["__name__"] for labels, _ in rows}
+
+    missing: dict[Excuse | None, set[str]] = {}
+    for metric in sorted(readers.keys() - present - custom):
+        missing.setdefault(excuse(metric, setup, present), set()).add(metric)
+    broken = missing.pop(None, set()) if setup.served else set()
+    for metric in sorted(broken):
+        message = f"not in Prometheus, and read by {some(readers[metric])}"
+        remedy = "Look for it on the exporter's /metrics, and take it off the job's metric_relabel_configs."
+        yield from about([metric], "fail", message, remedy)
+    if None in missing:
+        yield Finding("skip", "no model is served, so most inputs cannot be there")
+        return
+
+    needless, warned = {}, False
+    for found, metrics in missing.items():
+        if found and found.why and (silent := needs.silenced_by(metrics)):
+            if found.remedy:
+                warned = True
+                yield from about(silent, "warn", f"cannot fire: {found.why} ({some(metrics)})", found.remedy)
+            else:
+                needless[found.why] = silent
+    if not broken:
+        apart = "; ".join(f"{some(silent)} ({why})" for why, silent in needless.items())
+        message = f"every {'other ' if warned else ''}alert has its input"
+        yield Finding("ok", message + (f", or does not apply: {apart}" if apart else ""))

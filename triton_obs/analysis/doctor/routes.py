@@ -1,0 +1,86 @@
+"""Where Alertmanager's tree of routes takes an alert. It has no API that tells, short of sending one."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+# As Alertmanager prints its own configuration: the value is always quoted, the name sometimes.
+_MATCHER = re.compile(r'("(?:[^"\\]|\\.)*"|[^=!~]+)(=~|!~|!=|=)(".*")', re.DOTALL)
+
+
+class Unreadable(ValueError):
+    """A matcher whose meaning cannot be told here."""
+
+
+@dataclass(frozen=True)
+class Matcher:
+    name: str
+    value: str
+    is_regex: bool = False
+    is_equal: bool = True
+
+    @classmethod
+    def parse(cls, text: str) -> "Matcher":
+        match = _MATCHER.fullmatch(text)
+        if match is None:
+            raise Unreadable(text)
+        return cls(_unquoted(match[1]), _unquoted(match[3]), "~" in match[2], "!" not in match[2])
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.name, "")
+        if not self.is_regex:
+            return (found == self.value) == self.is_equal
+        # Python only warns of Go's [[:alpha:]], and reads it as something else.
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            try:
+                return bool(re.fullmatch(self.value, found, re.ASCII)) == self.is_equal
+            except (re.error, Warning):
+                raise Unreadable(f"{self.name}=~{self.value}") from None
+
+
+@dataclass(frozen=True)
+class Route:
+    receiver: str
+    matchers: tuple[Matcher, ...]
+    carries_on: bool  # `continue`
+    is_timed: bool  # muted at some hours
+    children: tuple["Route", ...]
+
+    @classmethod
+    def parse(cls, config: Mapping[str, Any], inherited: str = "") -> "Route":
+        receiver = config.get("receiver") or inherited
+        matchers = (
+            *(Matcher(name, value) for name, value in config.get("match", {}).items()),
+            *(Matcher(name, value, is_regex=True) for name, value in config.get("match_re", {}).items()),
+            *map(Matcher.parse, config.get("matchers", ())),
+        )
+        return cls(
+            receiver,
+            matchers,
+            config.get("continue") == "true",
+            bool(config.get("mute_time_intervals") or config.get("active_time_intervals")),
+            tuple(cls.parse(child, receiver) for child in config.get("routes", ())),
+        )
+
+    def ends(self, labels: Mapping[str, str]) -> Iterator["Route"]:
+        """The routes that notify of an alert which has reached this one."""
+        taken = False
+        for child in self.children:
+            if all(matcher.matches(labels) for matcher in child.matchers):
+                taken = True
+                yield from child.ends(labels)
+                if not child.carries_on:
+                    break
+        if not taken:
+            yield self
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(json.loads(text, strict=False)) if text.startswith('"') else text
+    except ValueError:
+        raise Unreadable(text) from None

@@ -1,0 +1,111 @@
+"""What is being examined, and the series that several checks read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from triton_obs import bundle
+from triton_obs.analysis.doctor.alertmanager import Alertmanager
+from triton_obs.analysis.live import LiveTriton
+from triton_obs.analysis.prometheus import Labels, Prometheus, PrometheusError
+from triton_obs.analysis.scope import Model, Scope, one_of
+from triton_obs.bundle.promql import select
+from triton_obs.bundle.rule_file import RuleFile
+from triton_obs.series import exported, models
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import Entry, Spec
+from triton_obs.triton.release import Release
+
+Rows = list[tuple[Labels, float]]
+Reader = Callable[[Metric], Rows]
+
+
+def pod_of(labels: Labels) -> str:
+    """The Triton that a series is about. The exporter's own series go by its address."""
+    pod = labels.get("pod") or labels.get("instance", "")
+    return "/".join(filter(None, (labels.get("cluster"), labels.get("namespace"), pod)))
+
+
+@dataclass
+class Setup:
+    spec: Spec
+    scope: Scope
+    triton: LiveTriton | None
+    prometheus: Prometheus | None
+    alertmanager: Alertmanager | None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        wanted = self.scope.namespace
+        return [entry for entry in self.spec.entries if not wanted or entry.namespace in (None, wanted)]
+
+    @cached_property
+    def rule_files(self) -> list[RuleFile]:
+        return list(bundle.rule_files(self.spec))
+
+    @cached_property
+    def triton_namespace(self) -> str:
+        """Triton does not know its own. Unless told, take the one whose entries name most of its models."""
+        assert self.triton is not None
+        names = self.triton.names
+        fits = {entry.namespace: 0 for entry in self.spec.entries if entry.namespace}
+        for entry in self.spec.entries:
+            if entry.namespace:
+                fits[entry.namespace] += entry.name in names
+        guess = max(sorted(fits), key=fits.__getitem__, default="")
+        return self.scope.namespace or self.triton.target.namespace or guess
+
+    @cached_property
+    def live(self) -> Reader:
+        """The series that an exporter would serve for the Triton, now."""
+        if self.triton is None or not self.triton.answers:
+            return lambda _: []
+        return self.triton.look(self.spec, self.triton_namespace).values
+
+    @cached_property
+    def stored(self) -> Reader:
+        """The series that Prometheus has, now."""
+        return cache(lambda metric: self.query(self.select(metric)))
+
+    @cached_property
+    def is_scraped(self) -> bool:
+        return self.prometheus is not None and bool(self.stored(exported.SPEC_INFO))
+
+    @property
+    def seen(self) -> Reader:
+        """The running exporters' word where there is any, since that is what the rules judge."""
+        return self.stored if self.is_scraped else self.live
+
+    @cached_property
+    def served(self) -> set[Model]:
+        return {Model.of(labels) for labels, up in self.seen(exported.MODEL_UP) if up}
+
+    @cached_property
+    def releases(self) -> dict[str, Release | None]:
+        """By pod."""
+        rows = self.seen(models.SERVER_INFO)
+        return {pod_of(labels): Release.parse(labels.get("server_version", "")) for labels, _ in rows}
+
+    def entry_for(self, model: Model) -> Entry | None:
+        return self.spec.entry_for(model.namespace or None, model.name)
+
+    def select(self, metric: object, *matchers: str) -> str:
+        """Within the scope. What a fleet exporter says of itself has no namespace, and is in every scope."""
+        namespace = [one_of("namespace", (self.scope.namespace, ""))] if self.scope.namespace else []
+        return select(metric, *matchers, *namespace, *Scope(cluster=self.scope.cluster).matchers())
+
+    def query(self, expression: str, at: float | None = None) -> Rows:
+        assert self.prometheus is not None
+        return [(sample.labels, sample.value) for sample in self.prometheus.query(expression, at)]
+
+    def optional_api(self, path: str, **params: str) -> dict[str, Any]:
+        """Empty where the server lacks this part of the API, as Thanos, Mimir and VictoriaMetrics may."""
+        assert self.prometheus is not None
+        try:
+            data = self.prometheus.api(path, **params)
+        except PrometheusError as error:
+            if error.status is None or (error.status >= 500 and error.status != 501):
+                raise
+            return {}
+        return data if isinstance(data, dict) else {}

@@ -1,0 +1,130 @@
+"""Whether Triton answers, and serves the models that the spec names."""
+
+from collections.abc import Iterator
+
+from triton_obs.analysis.doctor.findings import Finding, about, some
+from triton_obs.analysis.doctor.setup import Setup, pod_of
+from triton_obs.analysis.reasons import RESTRICTED
+from triton_obs.analysis.scope import Model
+from triton_obs.series import exported, models
+from triton_obs.series.labels import ModelState
+from triton_obs.spec.model import Entry
+from triton_obs.spec.problems import suggestion
+from triton_obs.triton.fetch import FetchError
+
+_NO_MODELS = Finding("skip", "no Triton could be seen")
+
+
+def check_triton(setup: Setup) -> Iterator[Finding]:
+    if setup.triton is None:
+        yield Finding("skip", "not asked, so the exporters' series speak for it", "Give --triton to ask one.")
+        return
+    sources, target = setup.triton.sources, setup.triton.target
+    if error := sources.metrics.error:
+        otherwise = "Give the metrics port as --triton-metrics, and start Triton with --allow-metrics=true."
+        yield Finding("fail", str(error), _remedy(error, otherwise))
+    errors = [source.error for source in sources.all if source.error and source is not sources.metrics]
+    if not any(source.value is not None for source in (sources.statistics, sources.version)):
+        otherwise = "Give the HTTP port (8000 by default; not the gRPC one) as --triton."
+        yield Finding("fail", str(errors[0]), _remedy(errors[0], otherwise))
+    elif errors:
+        # A release without tracing has no such API, and nothing to report.
+        for error in errors:
+            if error is not sources.trace_settings.error or error.cause == "denied":
+                yield Finding("warn", str(error), _remedy(error, "See Triton's log."))
+    if not sources.metrics.error and sources.statistics.value is not None:
+        yield Finding("ok", f"{target.api_url} and {target.metrics_url} answer")
+
+
+def _remedy(error: FetchError, otherwise: str) -> str:
+    tls = "For a private certificate authority, give --triton-ca."
+    return {"denied": RESTRICTED, "tls": tls}.get(error.cause, otherwise)
+
+
+def check_models(setup: Setup) -> Iterator[Finding]:
+    if not setup.is_scraped and not (setup.triton and setup.triton.answers):
+        yield _NO_MODELS
+        return
+    by_name: dict[str, list[Model]] = {}
+    for model in setup.served:
+        by_name.setdefault(model.name, []).append(model)
+    for entry in setup.entries:
+        name = [Model("", entry.namespace or "", entry.name)]
+        candidates = setup.served if entry.is_glob else by_name.get(entry.name, [])
+        if any(entry.matches(model.namespace or None, model.name) for model in candidates):
+            yield from about(name, "ok", "matches a served model" if entry.is_glob else "served")
+        elif not setup.is_scraped and entry.namespace not in (None, setup.triton_namespace):
+            message = f"this Triton is taken to be in namespace {setup.triton_namespace}"
+            yield from about(name, "skip", message, "Give --prometheus, or another --triton and --namespace.")
+        elif entry.is_glob:
+            yield from about(name, "warn", "matches no served model", "Check the pattern and its namespace.")
+        else:
+            found = _unserved(setup, entry, by_name.get(entry.name, []))
+            yield from about(name, found.status, found.message, found.remedy)
+    yield from about(
+        (model for model in setup.served if not setup.entry_for(model)),
+        "warn",
+        "served, with no objective",
+        'Add an entry for each, or one named "*".',
+    )
+    for labels, _ in setup.seen(exported.PROBE_FAILURE):
+        yield from about(
+            [Model.of(labels)],
+            "warn",
+            f"the probe does not pass ({labels.get('cause')})",
+            "The exporter's log has the error. Check the entry's `probe`: its payload, expect and under.",
+        )
+
+
+def _unserved(setup: Setup, entry: Entry, namesakes: list[Model]) -> Finding:
+    if namesakes:
+        where = some(model.namespace or "no namespace" for model in namesakes)
+        remedy = "Correct the entry's `namespace`, or set the exporter's POD_NAMESPACE."
+        return Finding("fail", f"not served in that namespace, but in {where}", remedy)
+    if failure := _load_failure(setup, entry):
+        return Finding("fail", f"failed to load: {failure}", "Mend that, and load it again.")
+    if setup.is_scraped and any(
+        up and row["model"] == entry.name for row, up in setup.live(exported.MODEL_UP)
+    ):
+        remedy = "Start `triton-obs export` for this Triton, and have Prometheus scrape it."
+        return Finding("fail", "this Triton serves it, but no exporter reports it up", remedy)
+    states = {
+        labels.get("state")
+        for labels, _ in setup.seen(exported.MODEL_STATE)
+        if entry.matches(labels.get("namespace"), labels["model"])
+    }
+    if ModelState.READY in states:
+        return Finding("fail", "loaded, but failing its probe", "The exporter's log has the error.")
+    if ModelState.LOADING in states:
+        return Finding("warn", "still loading", "Ask again when it has loaded.")
+    known = {labels["model"] for labels, _ in setup.seen(exported.MODEL_UP)}
+    known |= setup.triton.names if setup.triton else set()
+    if entry.name not in known:
+        return _unknown(setup, entry, known)
+    if entry.scale_to_zero:
+        return Finding("ok", "scaled to zero")
+    if down := [pod_of(labels) for labels, up in setup.seen(exported.SERVER_UP) if not up]:
+        return Finding("fail", f"not served, and Triton is down on {some(down)}", "Start it, or see its log.")
+    remedy = "Load it (POST /v2/repository/models/NAME/load), or set `scale_to_zero: true`."
+    return Finding("fail", "not loaded", remedy)
+
+
+def _unknown(setup: Setup, entry: Entry, known: set[str]) -> Finding:
+    hint = suggestion(entry.name, tuple(sorted(known)))
+    near = hint.startswith("Did you mean")
+    if entry.scale_to_zero or all(objective.kind == "custom" for objective in entry.objectives):
+        return Finding("warn", "no Triton seen has this model now", hint if near else "Check the name.")
+    if not near:
+        hint = f"Correct the name: the models are {some(known)}." if known else "Load it."
+    elsewhere = "" if setup.is_scraped else " If another Triton serves it, give --prometheus."
+    return Finding("fail", "no such model", hint + elsewhere)
+
+
+def _load_failure(setup: Setup, entry: Entry) -> str:
+    """In Triton's words where it can be asked, else by the exporter's classification."""
+    for labels, _ in (*setup.live(models.LOAD_FAILURE), *setup.seen(models.LOAD_FAILURE)):
+        if entry.matches(labels.get("namespace"), labels["model"]):
+            index = (setup.triton.sources.index.value if setup.triton else None) or ()
+            reasons = (row.reason for row in index if row.name == entry.name and row.reason != "unloaded")
+            return next(filter(None, reasons), labels["cause"])[:300]
+    return ""

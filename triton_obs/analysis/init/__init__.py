@@ -1,0 +1,1 @@
+"""Drafts a spec from what a live Triton, or Prometheus's history, shows of each model."""

@@ -1,0 +1,177 @@
+"""The drafted spec, as commented YAML and as JSON."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import yaml
+
+from triton_obs.analysis.init.observed import Observed, Survey
+from triton_obs.analysis.init.proposals import Proposal, propose
+from triton_obs.analysis.scope import Model
+from triton_obs.spec import values
+from triton_obs.spec.model import Kind
+from triton_obs.spec.units import format_percent, format_threshold
+
+_WIDTH = 110
+_CATCH_ALL = ('  - name: "*"', "    page: false", "    uptime: 99%")
+
+
+@dataclass(frozen=True)
+class DraftEntry:
+    model: Model  # without a cluster
+    proposals: list[Proposal]
+
+    @property
+    def adopted(self) -> list[Proposal]:
+        return [proposal for proposal in self.proposals if proposal.adopted]
+
+    @property
+    def pages(self) -> bool:
+        judged = [proposal for proposal in self.adopted if proposal.kind != "uptime"]
+        return all(proposal.proven for proposal in judged or self.adopted)
+
+    @property
+    def can_be_named(self) -> bool:
+        """A spec has no way to write `*` or `?` as itself, nor what it refuses as a slip."""
+        name, namespace = self.model.name, self.model.namespace
+        exact = _reads_back(values.model_name, name) and not re.search(r"[*?]", name)
+        return exact and (not namespace or _reads_back(values.exact_name, namespace))
+
+
+@dataclass(frozen=True)
+class Draft:
+    origin: str
+    entries: list[DraftEntry]
+    absent: set[str]
+
+    def text(self) -> str:
+        return "\n".join(self._lines()).rstrip() + "\n"
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "models": list(map(_entry_json, self.entries)),
+            "absent": sorted(self.absent),
+            "spec": self.text(),
+        }
+
+    def _lines(self) -> Iterator[str]:
+        yield from _comment(f"Drafted by `triton-obs init` from {self.origin}.")
+        yield from _comment(
+            "A target says what the model has done, with room to spare. Change it to what its callers need, "
+            "then try it with `triton-obs validate --explain` and `triton-obs backtest`. Triton's counters "
+            "leave out what a full queue refuses, so availability may have been worse."
+        )
+        yield f"apiVersion: {values.API_VERSION}"
+        yield "# defaults:"
+        yield "#   owner: my-team  # who gets the alerts; an entry may name its own"
+        yield "models:"
+        named = [entry for entry in self.entries if entry.can_be_named and entry.adopted]
+        for entry in named:
+            yield from _entry_lines(entry)
+            yield ""
+        if others := [entry for entry in self.entries if not (entry.can_be_named and entry.adopted)]:
+            for entry in others:
+                why = "; ".join(f"{each.kind}: {each.evidence}" for each in entry.proposals)
+                why = why if entry.can_be_named else "a spec cannot name it exactly"
+                yield from _comment(f"{str(entry.model)!a} has only the next entry: {why}.", "  ")
+            yield from _CATCH_ALL
+            yield ""
+        if self.absent:
+            yield from _comment(f"Not being served, so left out: {', '.join(sorted(self.absent))}.", "  ")
+
+
+def draft(past: Survey | None, present: Survey | None) -> Draft:
+    """With both, history gives the numbers, and the live Triton says what can be measured now."""
+    surveys = [survey for survey in (past, present) if survey]
+    live = {observed.model.name: observed for observed in present.models} if present else {}
+    observations = [_updated(each, live.get(each.model.name)) for each in past.models] if past else []
+    remembered = {observed.model.name for observed in observations}
+    observations += [observed for name, observed in live.items() if name not in remembered]
+
+    # One entry serves every cluster, so it takes what the weakest of them meets.
+    weakest: dict[Model, dict[Kind, Proposal]] = {}
+    for observed in observations:
+        by_kind = weakest.setdefault(observed.model._replace(cluster=""), {})
+        for new in propose(observed):
+            by_kind[new.kind] = _looser(by_kind.get(new.kind, new), new)
+    entries = [DraftEntry(model, list(weakest[model].values())) for model in sorted(weakest)]
+    absent = {name for survey in surveys for name in survey.absent} - remembered - live.keys()
+    return Draft(", and from ".join(survey.origin for survey in surveys), entries, absent)
+
+
+def _looser(first: Proposal, second: Proposal) -> Proposal:
+    if not (first.adopted and second.adopted):
+        return second if first.adopted else first
+    loosest = min(first, second, key=lambda each: (each.target, -(each.under or 0)))
+    under = max(first.under, second.under) if first.under and second.under else None
+    return replace(loosest, under=under, proven=first.proven and second.proven)
+
+
+def _updated(past: Observed, now: Observed | None) -> Observed:
+    if now is None:
+        return past
+    histograms = now.histograms | past.histograms
+    if not now.serving.streams and "first_response" in histograms:
+        histograms.setdefault("latency", histograms.pop("first_response"))  # its only response
+    # History may hold what an exporter's traces showed, which one look at Triton cannot.
+    unmeasured = {kind: reason for kind, reason in now.unmeasured.items() if kind not in histograms}
+    p99, mean = past.p99 or now.p99, past.mean or now.mean
+    return replace(
+        past, serving=now.serving, histograms=histograms, p99=p99, mean=mean, unmeasured=unmeasured
+    )
+
+
+def _entry_lines(entry: DraftEntry) -> Iterator[str]:
+    yield f"  - name: {_scalar(entry.model.name)}"
+    if entry.model.namespace:
+        yield f"    namespace: {_scalar(entry.model.namespace)}"
+    if not entry.pages:
+        yield "    page: false  # tickets only, until the targets rest on more evidence"
+    for proposal in entry.proposals:
+        stated = format_percent(proposal.target)
+        if proposal.under:
+            stated = f"{{target: {stated}, under: {format_threshold(proposal.under)}}}"
+        if proposal.adopted:
+            yield f"    {proposal.kind}: {stated}  # {proposal.evidence}"
+        else:
+            yield f"    # {proposal.kind}: {stated}"
+            yield from _comment(f"{proposal.evidence}. {proposal.remedy}", "    ", "#   ")
+
+
+def _entry_json(entry: DraftEntry) -> dict[str, object]:
+    objectives = [
+        {
+            "kind": proposal.kind,
+            "adopted": proposal.adopted,
+            "target": float(proposal.target),
+            "under_seconds": proposal.under and float(proposal.under),
+            "evidence": proposal.evidence,
+            "remedy": proposal.remedy,
+        }
+        for proposal in entry.proposals
+    ]
+    model = entry.model
+    return {"namespace": model.namespace, "model": model.name, "page": entry.pages, "objectives": objectives}
+
+
+def _reads_back(read: Callable[[str], str], text: str) -> bool:
+    try:
+        return read(text) == text
+    except ValueError:
+        return False
+
+
+def _scalar(text: str) -> str:
+    if re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_.-]*", text) and yaml.safe_load(text) == text:
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=1 << 30).strip()
+
+
+def _comment(text: str, indent: str = "", mark: str = "# ") -> Iterator[str]:
+    printable = "".join(char if char.isprintable() else "?" for char in text)
+    lines = textwrap.wrap(
+        printable, _WIDTH - len(indent + mark), break_long_words=False, break_on_hyphens=False
+    )
+    return (f"{indent}{mark}{line}" for line in lines)

@@ -1,0 +1,142 @@
+"""What Prometheus remembers of each model: the exporter's series where there are any, else Triton's own."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from triton_obs.analysis.history.catalogue import SERVED
+from triton_obs.analysis.history.counters import GROWTH, Counters, growth
+from triton_obs.analysis.history.histograms import BUCKETS
+from triton_obs.analysis.history.indicator import BAD, EVENTS, Indicator
+from triton_obs.analysis.history.outcomes import hands_off
+from triton_obs.analysis.history.reader import History
+from triton_obs.analysis.history.steps import Steps
+from triton_obs.analysis.init.observed import Observed, Survey, Tally
+from triton_obs.analysis.reasons import Serving
+from triton_obs.analysis.scope import Model, one_of
+from triton_obs.bundle.promql import labels, select
+from triton_obs.errors import UserError
+from triton_obs.exporter.distributions import histogram
+from triton_obs.series import exported, models
+from triton_obs.series.labels import MODEL_KEY, OTHER, Outcome, Reason
+from triton_obs.spec.model import DAY, MINUTE, Kind
+from triton_obs.triton import metrics as nv
+
+_MODEL = labels(MODEL_KEY)
+_MODELS_A_REQUEST = 25
+# Each kind's histograms, best first. Triton's own does not say whether the model streams.
+_FAMILIES: dict[Kind, tuple[str, ...]] = {
+    "latency": (BUCKETS["latency"], f"{nv.VLLM_REQUEST}_bucket"),
+    "first_response": (
+        BUCKETS["first_response"],
+        f"{nv.FIRST_RESPONSE}_bucket",
+        f"{nv.VLLM_FIRST_TOKEN}_bucket",
+    ),
+}
+# A summary holds a minute. Its p99 is taken at a time when only this share of the others were slower.
+_SLOWEST_MINUTES = 0.005
+
+
+def survey_history(history: History) -> Survey:
+    known = {model for model in history.catalogue.models(*SERVED) if model.name != OTHER}
+    recent = {
+        model
+        for metric in SERVED
+        for model in _by_model(history, f"group by {_MODEL} (last_over_time({_of(history, metric)}[{DAY}s]))")
+    }
+    found = {model: Observed(model) for model in sorted(known & recent)}
+    if not found:
+        raise UserError(
+            f"{history.prometheus.url} has no series of any model in the last day of {history.period}. "
+            "Check --namespace, --cluster and --until, or draft from a live one with --triton."
+        )
+    _add_counts(history, found)
+    names = sorted({model.name for model in found})
+    batches = [names[start : start + _MODELS_A_REQUEST] for start in range(0, len(names), _MODELS_A_REQUEST)]
+    list(history.each("Reading latency", lambda batch: _add_times(history, found, batch), batches))
+    _add_obstacles(history, found)
+    origin = f"the history in {history.prometheus.url}, {history.period}"
+    return Survey(origin, list(found.values()), {str(model) for model in known - recent})
+
+
+def _of(history: History, metric: object, *matchers: str) -> str:
+    return select(metric, *matchers, *history.scope.matchers())
+
+
+def _by_model(history: History, expression: str) -> dict[Model, float]:
+    return {
+        Model.of(row.labels): row.value for row in history.prometheus.query(expression, history.period.end)
+    }
+
+
+def _add_counts(history: History, found: dict[Model, Observed]) -> None:
+    requests = {model: Indicator(model, "availability") for model in found}
+    seconds = {model: Indicator(model, "uptime") for model in found}
+    history.read([*requests.values(), *seconds.values()])
+    for model, observed in found.items():
+        counts, times = (history.records[each[model]].total(history.period) for each in (requests, seconds))
+        observed.requests = Tally(float(counts[EVENTS]), float(counts[BAD]))
+        observed.minutes = Tally(float(times[EVENTS]) / MINUTE, float(times[BAD]) / MINUTE)
+
+
+def _add_times(history: History, found: dict[Model, Observed], names: list[str]) -> None:
+    among, span = one_of("model", names), f"{history.period.seconds}s"
+    for kind, families in _FAMILIES.items():
+        for family in families:
+            taken = {model for model in found if kind in found[model].histograms}
+            for model, buckets in _buckets(history, family, among):
+                counted = histogram({family: buckets}, family.removesuffix("_bucket"))
+                if counted and model in found and model not in taken:
+                    found[model].histograms.setdefault(kind, []).append(counted)
+
+    ours = _of(history, exported.REQUEST_DURATION_QUANTILE, among, 'percentile="99"')
+    tritons = _of(history, nv.REQUEST_SUMMARY, among, 'quantile="0.99"')
+    # An idle summary is NaN, which `> 0` drops.
+    slowest = f"max by {_MODEL} ({ours} > 0) or max by {_MODEL} ({tritons} > 0) / 1e6"
+    step = max(MINUTE, history.period.seconds // 10_000)
+    p99 = _by_model(history, f"quantile_over_time({1 - _SLOWEST_MINUTES}, ({slowest})[{span}:{step}s])")
+
+    def mean(time: object, count: object, *only: str) -> str:
+        spent, made = (
+            f"sum by {_MODEL} (increase({each}[{min(DAY, history.period.seconds)}s]))"
+            for each in (_of(history, time, among), _of(history, count, among, *only))
+        )
+        return f"{spent} / ({made} > 0)"
+
+    successes = mean(models.REQUEST_TIME, exported.REQUESTS, f'outcome="{Outcome.SUCCESS}"')
+    means = _by_model(history, f"{successes} or {mean(nv.REQUEST_DURATION, nv.SUCCESS)} / 1e6")
+    for model in found.keys() & (p99.keys() | means.keys()):
+        found[model].p99, found[model].mean = p99.get(model), means.get(model)
+
+
+def _buckets(history: History, family: str, among: str) -> Iterator[tuple[Model, dict[str, float]]]:
+    """The counts by `le` of each histogram that has its own edges."""
+    apart = ("pod",) if family in BUCKETS.values() else ("pod", "instance", "gpu_uuid")
+    matchers = (among, *history.scope.matchers())
+    counters = Counters(family, (*MODEL_KEY, "version", "source", "edges", "le"), apart, matchers)
+    steps = Steps.cells_around(history.period.start, history.period.end)
+    layouts: dict[tuple[str, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for (*layout, edge), rows in growth(history.prometheus, counters, steps).items():
+        layouts[tuple(layout)][repr(float(edge))] += float(rows[GROWTH].sum())  # Prometheus 3 respells `le`
+    for key, buckets in layouts.items():
+        yield Model(*key[:3]), buckets
+
+
+def _add_obstacles(history: History, found: dict[Model, Observed]) -> None:
+    def having(metric: object) -> set[Model]:
+        return set(_by_model(history, f"group by {_MODEL} (last_over_time({_of(history, metric)}[{DAY}s]))"))
+
+    vllm, summarised = having(nv.VLLM_PROMPT_TOKENS), having(nv.SUMMARY_COUNT)
+    for model, observed in found.items():
+        details = history.catalogue.within(model, models.MODEL_INFO)
+        observed.serving = Serving.of(details[-1] if details else {}, None)
+        if model in vllm:
+            observed.serving = replace(observed.serving, streams=True, backend="vllm")
+        handed_off = model in vllm or hands_off(history.catalogue, model)
+        if handed_off:
+            observed.unmeasured["availability"] = Reason.HANDED_OFF
+            observed.p99 = observed.mean = None
+        whole_request = not handed_off and (observed.p99 is not None or model in summarised)
+        for kind in _FAMILIES:
+            if kind not in observed.histograms and not (whole_request and kind == "latency"):
+                observed.unmeasured[kind] = Reason.HANDED_OFF if handed_off else Reason.COUNTERS_ONLY

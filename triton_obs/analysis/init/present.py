@@ -1,0 +1,76 @@
+"""What a running Triton has counted since it loaded each model."""
+
+from decimal import Decimal
+
+from triton_obs.analysis.init.observed import Observed, Survey, Tally
+from triton_obs.analysis.live import LiveTriton, Look
+from triton_obs.analysis.reasons import RESTRICTED, Serving
+from triton_obs.analysis.scope import Model
+from triton_obs.errors import UserError
+from triton_obs.series import exported, models
+from triton_obs.series.labels import Accuracy, Outcome, Reason
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import Entry, Kind, Objective, Spec
+from triton_obs.triton.release import Release
+
+_HISTOGRAMS: dict[Kind, Metric] = {
+    "latency": exported.REQUEST_DURATION,
+    "first_response": exported.FIRST_RESPONSE_DURATION,
+}
+# Only to hear from the exporter which kinds it could measure.
+_TRIALS = (
+    Objective("availability", "availability", Decimal("0.99")),
+    *(Objective(kind, kind, Decimal("0.99"), Decimal(1)) for kind in _HISTOGRAMS),
+)
+_TRIAL_SPEC = Spec((Entry("*", _TRIALS),))
+_NO_OBSTACLE = (Reason.NO_BUCKET_EDGE, Reason.NOT_LOADED)  # of the trial's threshold, and of an old version
+
+
+def survey_triton(triton: LiveTriton, namespace: str) -> Survey:
+    sources = triton.sources
+    # Without the API a stream passes for a quick request, and an ensemble's failures count twice.
+    for source, flag in ((sources.metrics, "--triton-metrics"), (sources.statistics, "--triton")):
+        if source.error and (source is sources.metrics or sources.version.error):
+            remedy = RESTRICTED if source.cause == "denied" else f"Check {flag}, or give --prometheus alone."
+            raise UserError(f"Cannot read Triton: {source.error}. {remedy}")
+    release = Release.parse(sources.version.value or "")
+    look = triton.look(_TRIAL_SPEC, namespace, traces=False)
+    details = {labels["model"]: labels for labels, _ in look.values(models.MODEL_INFO)}
+    found = {
+        labels["model"]: Observed(Model.of(labels), Serving.of(details.get(labels["model"], {}), release))
+        for labels, up in look.values(exported.MODEL_UP)
+        if up
+    }
+    _add_counts(found, look)
+
+    settings = sources.trace_settings.value
+    traced = triton.look(_TRIAL_SPEC, namespace) if settings and settings.sends_every_request else look
+    kinds = {objective.slo: objective.kind for objective in _TRIALS}
+    for labels, _ in traced.values(exported.SLO_SOURCE):
+        blind = labels["accuracy"] == Accuracy.NONE and labels["reason"] not in _NO_OBSTACLE
+        if blind and labels["model"] in found:
+            found[labels["model"]].unmeasured[kinds[labels["slo"]]] = labels["reason"]
+    origin = f"what the Triton at {triton.target.api_url} has counted since it loaded each model"
+    return Survey(origin, list(found.values()), triton.names - found.keys())
+
+
+def _add_counts(found: dict[str, Observed], look: Look) -> None:
+    def values(metric: Metric) -> list[tuple[Observed, dict[str, str], float]]:
+        return [
+            (found[row["model"]], row, value) for row, value in look.values(metric) if row["model"] in found
+        ]
+
+    for observed, labels, count in values(exported.REQUESTS):
+        bad = count if Outcome(labels["outcome"]) in Entry.failures else 0
+        good = count if labels["outcome"] == Outcome.SUCCESS else 0
+        observed.requests = Tally(observed.requests.events + good + bad, observed.requests.bad + bad)
+    for observed, _, seconds in values(models.REQUEST_TIME):
+        if successes := observed.requests.events - observed.requests.bad:
+            observed.mean = (observed.mean or 0) + seconds / successes
+    for observed, labels, seconds in values(exported.REQUEST_DURATION_QUANTILE):
+        if labels["percentile"] == "99":
+            observed.p99 = max(observed.p99 or 0, seconds)
+    for kind, metric in _HISTOGRAMS.items():
+        for labels, histogram in look.histograms(metric):
+            if labels["model"] in found:
+                found[labels["model"]].histograms.setdefault(kind, []).append(histogram)

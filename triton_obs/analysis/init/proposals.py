@@ -1,0 +1,141 @@
+"""Objectives that a model already meets with room to spare, and the evidence for each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from triton_obs.analysis import reasons
+from triton_obs.analysis.init.observed import Observed, Tally, pooled
+from triton_obs.exporter.page import Histogram
+from triton_obs.spec.model import MINUTE, Kind
+from triton_obs.spec.units import format_duration
+
+# No higher: Triton's counters miss too much to defend a fourth nine.
+_TARGETS = tuple(map(Decimal, ("0.999", "0.995", "0.99", "0.98", "0.95", "0.9", "0.8", "0.5")))
+_MODEST = Decimal("0.99")
+_POOR = Decimal("0.9")
+_UNOBSERVED_UPTIME = Decimal("0.995")
+# What was seen may have spent this much of the budget.
+_ROOM = Decimal("0.5")
+# With no bad event in 3 / budget, the target is met at 95% confidence: the rule of three.
+_CONFIDENCE = 3
+_OVER_P99 = 1.5
+_OVER_MEAN = 5
+_ROUND_NUMBERS = tuple(map(Decimal, ("1", "1.5", "2", "3", "5", "7.5", "10")))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    kind: Kind
+    evidence: str
+    target: Decimal = _MODEST
+    under: Decimal | None = None
+    adopted: bool = True  # else it is written as a comment
+    proven: bool = False  # enough to wake someone for
+    remedy: str = ""
+
+
+def propose(observed: Observed) -> Iterator[Proposal]:
+    yield _unmeasured(observed, "availability") or _availability(observed.requests)
+    yield _uptime(observed.minutes)
+    if observed.serving.streams or observed.histograms.keys() == {"first_response"}:
+        yield _unmeasured(observed, "first_response") or _timing(observed, "first_response")
+    # How long a whole stream takes follows from the length of its answer, so it is seldom worth a promise.
+    if not observed.serving.streams:
+        yield _unmeasured(observed, "latency") or _timing(observed, "latency")
+
+
+def _unmeasured(observed: Observed, kind: Kind) -> Proposal | None:
+    if (reason := observed.unmeasured.get(kind)) is None:
+        return None
+    remedy = reasons.remedy(reason, kind, observed.serving)
+    return _unadopted(observed, kind, f"cannot be measured yet: {reasons.cause(reason)}", remedy)
+
+
+def _unadopted(observed: Observed, kind: Kind, why: str, remedy: str) -> Proposal:
+    under = None if kind == "availability" else Decimal(1)
+    if kind == "latency" and observed.mean:
+        under, why = _round_up(_OVER_MEAN * observed.mean), f"{why} (mean {_time(observed.mean)})"
+    return Proposal(kind, why, under=under, adopted=False, remedy=remedy)
+
+
+def _best_target(tally: Tally, most: Decimal = _TARGETS[0]) -> Decimal | None:
+    for target in _TARGETS:
+        provable = target <= _MODEST or _is_enough(tally.events, target)
+        if target <= most and provable and tally.bad <= tally.events * float((1 - target) * _ROOM):
+            return target
+    return None
+
+
+def _is_enough(events: float, target: Decimal) -> bool:
+    return events >= _CONFIDENCE / (1 - target)
+
+
+def _judged(kind: Kind, tally: Tally, target: Decimal, seen: str, under: Decimal | None = None) -> Proposal:
+    if not _is_enough(tally.events, max(target, _MODEST)):
+        return Proposal(kind, f"{seen}: too few to be sure", target, under)
+    if target < _POOR:
+        return Proposal(kind, f"{seen}: mend that before it pages", target, under)
+    return Proposal(kind, seen, target, under, proven=True)
+
+
+def _availability(requests: Tally) -> Proposal:
+    if not requests.events:
+        return Proposal("availability", "no request was seen, so this is a guess")
+    seen = f"{requests.bad:,.0f} of {requests.events:,.0f} requests failed"
+    if target := _best_target(requests):
+        return _judged("availability", requests, target, seen)
+    return Proposal(
+        "availability", f"{seen}, which meets no target", adopted=False, remedy="Mend that first."
+    )
+
+
+def _uptime(minutes: Tally) -> Proposal:
+    if not minutes.events:
+        return Proposal("uptime", "not observed, so this is a guess", _UNOBSERVED_UPTIME)
+    down, observed = (format_duration(round(each) * MINUTE) for each in (minutes.bad, minutes.events))
+    seen = f"down for {down} of {observed}"
+    if (target := _best_target(minutes)) and target >= _POOR:
+        return _judged("uptime", minutes, target, seen)
+    remedy = "If it is unloaded while idle, add `scale_to_zero: true`."
+    return Proposal("uptime", f"{seen}, which meets no target", adopted=False, remedy=remedy)
+
+
+def _timing(observed: Observed, kind: Kind) -> Proposal:
+    if histogram := pooled(observed.histograms.get(kind, ())):
+        if found := _from_histogram(kind, histogram):
+            return found
+        why = f"too many requests are beyond the histogram's last bucket, {_time(histogram.edges[-1])}"
+        return _unadopted(observed, kind, why, "Choose a threshold: `generate` writes buckets for it.")
+    if kind == "latency" and observed.p99:
+        seen = f"a summary's p99 was {_time(observed.p99)}"
+        return _judged(kind, observed.requests, _MODEST, seen, _round_up(_OVER_P99 * observed.p99))
+    why = "can be measured, but no request was timed lately"
+    return _unadopted(observed, kind, why, "Draft again under traffic, or from the exporter's history.")
+
+
+def _from_histogram(kind: Kind, histogram: Histogram) -> Proposal | None:
+    """The threshold is a bucket's edge, where the count is exact."""
+    total = histogram.counts[-1]
+    tallies = {
+        edge: Tally(total, total - count)
+        for edge, count in zip(histogram.edges, histogram.counts, strict=False)
+    }
+    targets = {edge: _best_target(tally, _MODEST) or Decimal(0) for edge, tally in tallies.items()}
+    edge = max(targets, key=lambda edge: (targets[edge], -edge))
+    if targets[edge] < _POOR:
+        return None
+    seen = f"{tallies[edge].bad:,.0f} of {total:,.0f} took longer"
+    return _judged(kind, tallies[edge], targets[edge], seen, round(Decimal(repr(edge)), 6))
+
+
+def _round_up(seconds: float) -> Decimal:
+    """To a round number, and no less than 5 ms: below that, a busy node alone would page."""
+    seconds = min(max(seconds, 0.005), 3600)
+    scale = Decimal(10) ** math.floor(math.log10(seconds))
+    return next(number * scale for number in _ROUND_NUMBERS if float(number * scale) >= seconds)
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds * 1000:.3g}ms" if seconds < 0.9995 else f"{seconds:,.1f}s"

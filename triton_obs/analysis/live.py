@@ -1,0 +1,96 @@
+"""One look at a running Triton, through the exporter's own code, so that the two cannot disagree."""
+
+import logging
+from collections import defaultdict
+from dataclasses import replace
+
+from triton_obs.analysis.prometheus import Labels
+from triton_obs.exporter.observer import Observer
+from triton_obs.exporter.page import Histogram, Page
+from triton_obs.exporter.settings import Target, Timing
+from triton_obs.exporter.traces.tally import ModelTraces
+from triton_obs.exporter.triton_sources import TritonSources
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import Spec
+from triton_obs.triton.api import Access
+from triton_obs.triton.metrics import VersionId
+
+# The callers say what failed in their own words.
+logging.getLogger("triton_obs.exporter").addHandler(logging.NullHandler())
+
+
+class _Patient(Timing):
+    """There is no next cycle in which to read the rest of the models' configurations."""
+
+    @property
+    def timeout(self) -> float:
+        return 20.0
+
+
+class _NoSpansYet:
+    """A receiver that has just started. With it, the observer takes Triton's word on tracing."""
+
+    def set_streaming(self, models: set[str]) -> None:
+        """It has no spans to sort."""
+
+    def drain(self) -> dict[VersionId, ModelTraces]:
+        return {}
+
+
+class Look:
+    """An exporter's page, labelled as Prometheus would store it."""
+
+    def __init__(self, page: Page) -> None:
+        self._values: dict[Metric, list[tuple[Labels, float]]] = defaultdict(list)
+        self._histograms: dict[Metric, list[tuple[Labels, Histogram]]] = defaultdict(list)
+        for metric, values, value, _ in page.samples:
+            pairs = (
+                *zip(metric.labels, values, strict=True),
+                ("namespace", page.namespace),
+                ("pod", page.pod),
+            )
+            labels = {name: text for name, text in pairs if text}
+            if isinstance(value, Histogram):
+                self._histograms[metric].append((labels, value))
+            else:
+                self._values[metric].append((labels, float(value)))
+
+    def values(self, metric: Metric) -> list[tuple[Labels, float]]:
+        return self._values[metric]
+
+    def histograms(self, metric: Metric) -> list[tuple[Labels, Histogram]]:
+        return self._histograms[metric]
+
+
+class LiveTriton:
+    """Only reads: it sends no inference and no probe."""
+
+    def __init__(self, target: Target, access: Access) -> None:
+        self.target, self._access = target, access
+        self.sources = TritonSources(target, Timing(interval=15, hold=0), access, tracing=True)
+        self.sources.poll(())
+        self.sources.follow_up(frozenset(), frozenset(), restarted=False)
+
+    @property
+    def answers(self) -> bool:
+        """Whether its models can be told."""
+        return self.sources.metrics.value is not None or self.sources.statistics.value is not None
+
+    @property
+    def names(self) -> set[str]:
+        """The models in its repository, loaded or not."""
+        sources = self.sources
+        return {
+            *(row.name for row in sources.index.value or ()),
+            *(name for name, _ in sources.statistics.value or ()),
+            *(
+                reporter.model
+                for reporter in (sources.metrics.value.reports if sources.metrics.value else ())
+            ),
+        }
+
+    def look(self, spec: Spec, namespace: str, *, traces: bool = True) -> Look:
+        """What an exporter with this spec would say of everything that Triton has counted."""
+        target, timing = replace(self.target, namespace=namespace), _Patient(interval=15, hold=0)
+        receiver = _NoSpansYet() if traces else None
+        return Look(Observer(target, timing, access=self._access, traces=receiver, once=True).cycle(spec))
