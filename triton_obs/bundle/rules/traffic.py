@@ -1,16 +1,16 @@
-"""Rules for each model's request rates and latency over the last five minutes.
+"""Rules for each model's request rates and latency over five minutes, and for its thresholds."""
 
-They read only the exporter's series, so they wait for no other rule.
-"""
-
+import re
 from collections.abc import Iterable
+from decimal import Decimal
 
-from triton_obs.bundle.promql import labels, query, select
-from triton_obs.bundle.rule_file import Record, RuleFile
+from triton_obs.bundle.promql import labels, query, select, string
+from triton_obs.bundle.rule_file import Record, RuleFile, entry_id
 from triton_obs.bundle.rules.terms import MODEL
-from triton_obs.series import exported, models, traffic
-from triton_obs.series.labels import MODEL_KEY, Outcome, SloSource
-from triton_obs.spec.model import Kind
+from triton_obs.series import exported, models, recorded, traffic
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY, Outcome, SloSource
+from triton_obs.spec.model import MINUTE, Entry, Kind, Spec
+from triton_obs.spec.units import format_decimal
 
 REPLICA_KEY = (*MODEL_KEY, "version", "pod")
 HISTOGRAMS: dict[Kind, str] = {
@@ -18,6 +18,8 @@ HISTOGRAMS: dict[Kind, str] = {
     "first_response": exported.FIRST_RESPONSE_DURATION.name,
 }
 _WINDOW = "5m"
+_THRESHOLDS_PER_FILE = 200
+_REGEX_SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
 
 
 def traffic_file() -> RuleFile:
@@ -36,6 +38,39 @@ def traffic_file() -> RuleFile:
         Record(traffic.MEAN_TIME, _mean(_rate(models.PHASE_TIME, "phase"))),
     ]
     return RuleFile("50-traffic", "Each model's request rates and latency, for dashboards and alerts.", rules)
+
+
+def threshold_files(spec: Spec) -> list[RuleFile]:
+    """One rule for each distinct threshold, so most specs need a handful."""
+    entries: dict[tuple[str, Kind], dict[Decimal, list[Entry]]] = {}
+    for entry in spec.entries:
+        for objective in entry.objectives:
+            if objective.under is not None:
+                by_threshold = entries.setdefault((objective.slo, objective.kind), {})
+                by_threshold.setdefault(objective.under, []).append(entry)
+    rules = [
+        _threshold(slo, kind, under, stating if len(by_threshold) > 1 else [])
+        for (slo, kind), by_threshold in sorted(entries.items())
+        for under, stating in sorted(by_threshold.items())
+    ]
+    return [
+        RuleFile(
+            f"51-thresholds-{number:03}" if number else "51-thresholds",
+            "The latency thresholds, for dashboards to draw.",
+            rules[start : start + _THRESHOLDS_PER_FILE],
+            2 * MINUTE,
+        )
+        for number, start in enumerate(range(0, len(rules), _THRESHOLDS_PER_FILE))
+    ]
+
+
+def _threshold(slo: str, kind: Kind, under: Decimal, only: list[Entry]) -> Record:
+    """`only` is for an objective's own name that stands for several thresholds."""
+    slos = select(recorded.BUDGET, slo=slo, kind=kind)
+    if only:
+        ids = "|".join(_REGEX_SPECIAL.sub(r"\\\g<0>", entry_id(entry)) for entry in only)
+        slos += f" and on {MODEL} {select(recorded.MODEL_ENTRY, f'entry=~{string(ids)}')}"
+    return Record(traffic.THRESHOLD, f"{format_decimal(under)} * group by {labels(SLO_KEY, 'kind')} ({slos})")
 
 
 def percentile(kind: Kind, rank: str, *matchers: str, by: Iterable[str], window: str) -> str:

@@ -1,0 +1,148 @@
+"""The debug dashboard's view of the exporter itself, and of the sources that the spec names."""
+
+from triton_obs.bundle.dashboards import formats
+from triton_obs.bundle.dashboards.grafana import Panel, Section
+from triton_obs.bundle.dashboards.panels import REPLICA_NAME, Column, Line, graph, legend, logs, table, traces
+from triton_obs.bundle.dashboards.terms import (
+    CLOSE_UP,
+    RATE_INTERVAL,
+    bottom,
+    by,
+    chosen,
+    ratio,
+    top,
+)
+from triton_obs.bundle.promql import labels, select
+from triton_obs.series import budget, exported, fleet, models
+from triton_obs.series import traces as receiver
+from triton_obs.series.labels import POD_KEY, SLO_KEY
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import Sources, Spec
+
+_NOT_TRACED = "Not traced"
+
+
+def sections(spec: Spec) -> list[Section]:
+    return [
+        Section(
+            "Can these figures be trusted? The exporter",
+            [_slo_sources()],
+            [_exporters(), _sources()],
+            _losses(),
+            collapsed=True,
+        ),
+        Section("Outside Triton's metrics", *([panel] for panel in _outside(spec.sources)), collapsed=True),
+    ]
+
+
+def _slo_sources() -> Panel:
+    described = ("version", "source", "accuracy", "reason", "nearest_edges")
+    pods = by("count", (*SLO_KEY, *described), CLOSE_UP.gauge(exported.SLO_SOURCE))
+    return table(
+        "Source of each SLO",
+        "Where do the SLO's counts come from, and why are they no better?",
+        pods,
+        *("model", "slo", *described),
+        Column("pods", pods, formats.COUNT),
+        *("namespace", "cluster"),
+        sort="slo",
+        height=6,
+    )
+
+
+def _exporters() -> Panel:
+    last_poll = CLOSE_UP.gauge(exported.LAST_POLL)
+    return table(
+        "Exporters",
+        "Does each exporter still poll its Triton, with the current spec? The versions are Triton's.",
+        f"{CLOSE_UP.gauge(models.SERVER_INFO)}\nor on {labels(POD_KEY)} {last_poll}",
+        "pod",
+        Column("last poll", f"time() - {last_poll}", formats.SECONDS.coloured((120, formats.BAD))),
+        Column("spec reload", _of_exporter(exported.SPEC_LOADED), formats.WORKING),
+        Column("Triton", CLOSE_UP.gauge(exported.SERVER_UP), formats.UP),
+        *("server_version", "release"),
+        *("namespace", "cluster"),
+        sort="-last poll",
+    )
+
+
+def _sources() -> Panel:
+    working = CLOSE_UP.gauge(exported.SOURCE_SUCCESS)
+    return table(
+        "Sources",
+        "Which of the exporter's sources fails or is slow? Only `metrics` blinds the SLOs.",
+        f"{CLOSE_UP.gauge(exported.SOURCE_FAILURE)}\nor on {labels(POD_KEY, 'source')} {working}",
+        *("pod", "source"),
+        Column("state", working, formats.WORKING),
+        "cause",
+        Column("took", CLOSE_UP.gauge(exported.SOURCE_DURATION), formats.SECONDS),
+        *("namespace", "cluster"),
+        sort="state",
+    )
+
+
+def _of_exporter(metric: Metric) -> str:
+    """A fleet exporter reports on itself under its own name, which no variable lists."""
+    of_fleet = f"{select(metric, *chosen('cluster'))}\nand on (cluster, job, instance) {fleet.SHARDS}"
+    return f"({CLOSE_UP.gauge(metric)}\nor {by('max', (*POD_KEY, *metric.labels), of_fleet)})"
+
+
+def _losses() -> list[Panel]:
+    def rate(counter: Metric, label: str, *matchers: str) -> str:
+        return by("sum", [label], CLOSE_UP.rate(counter, *matchers))
+
+    return [
+        graph(
+            "Series budget used",
+            "Is an exporter near --max-series, beyond which it folds models and versions into __other__?",
+            formats.SHARE,
+            Line(top(ratio(_of_exporter(budget.SERIES), _of_exporter(budget.SERIES_LIMIT))), legend("pod")),
+        ),
+        graph(
+            "Series shed",
+            "What has been folded or left out to stay within the budget?",
+            formats.NUMBER,
+            Line(by("sum", ["kind"], _of_exporter(budget.SHED_SERIES)), legend("kind")),
+        ),
+        graph(
+            "Trace coverage",
+            "What share of requests is traced? Below all of them, what traces tell is an estimate.",
+            formats.SHARE,
+            Line(bottom(CLOSE_UP.gauge(exported.TRACE_COVERAGE)), REPLICA_NAME),
+            missing=_NOT_TRACED,
+        ),
+        graph(
+            "Telemetry dropped",
+            "Is the exporter losing lines of metrics, batches of spans, or spans?",
+            formats.PER_SECOND,
+            Line(rate(exported.BAD_LINES, "source"), f"lines of {legend('source')}"),
+            Line(
+                rate(receiver.TRACE_BATCHES, "result", f'result!="{receiver.BatchResult.ACCEPTED}"'),
+                f"batches {legend('result')}",
+            ),
+            Line(rate(receiver.TRACE_SPAN_FAULTS, "reason"), f"spans {legend('reason')}"),
+        ),
+    ]
+
+
+def _outside(sources: Sources) -> list[Panel]:
+    panels = []
+    if sources.gateway_retries:
+        # Grafana would take $x and [[x]] for variables. Both can stand only in the selector's strings.
+        counter = sources.gateway_retries.replace("$", r"\x24").replace("[[", r"[\x5b")
+        retries = f"sum without (job, instance, pod) (rate({counter}[{RATE_INTERVAL}]))"
+        panels.append(
+            graph(
+                "Gateway retries",
+                "Are retries adding to the load, or hiding failures? The spec's whole counter, unfiltered.",
+                formats.REQUESTS,
+                Line(top(retries), "__auto"),
+            )
+        )
+    if sources.logs:
+        streams = select("", *chosen("namespace", "pod"))
+        panels.append(logs("Logs", "What did the model's pods log?", sources.logs, streams))
+    if sources.traces:
+        spans = "{ span.triton.model_name =~ `^${model:regex}$` }"
+        panels.append(traces("Traces", "What happened inside single requests?", sources.traces, spans))
+    return panels

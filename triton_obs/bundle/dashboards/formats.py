@@ -1,0 +1,84 @@
+"""How numbers read: units, digits, colours and names."""
+
+import math
+from dataclasses import dataclass, replace
+
+from triton_obs.bundle.dashboards.grafana import Json
+from triton_obs.series.labels import Outcome
+
+PLAIN = "text"
+GOOD = "green"
+WARNING = "orange"
+BAD = "red"
+UNKNOWN = "purple"
+
+# Grafana would give its first colour, green, to whichever outcome came first.
+OUTCOME_COLOURS = {
+    Outcome.SUCCESS.value: GOOD,
+    Outcome.BACKEND.value: BAD,
+    Outcome.REJECTED.value: WARNING,
+    Outcome.OTHER.value: "yellow",
+    Outcome.CANCELED.value: "blue",
+}
+
+
+@dataclass(frozen=True)
+class Format:
+    unit: str
+    decimals: int | None = None
+    base: str = PLAIN  # the colour below the first step
+    steps: tuple[tuple[float, str], ...] = ()  # from each value up, its colour
+    names: tuple[tuple[str, str], ...] = ()  # the text and colour of the values 0, 1, 2...
+    minimum: float | None = 0
+
+    def coloured(self, *steps: tuple[float, str], base: str = PLAIN) -> "Format":
+        return replace(self, base=base, steps=steps)
+
+    def config(self, missing: str | None = None) -> Json:
+        """Grafana's field configuration. Left to itself, it would paint a missing value in `base`."""
+        steps = [{"value": value, "color": colour} for value, colour in ((None, self.base), *self.steps)]
+        config = {
+            "unit": self.unit,
+            "decimals": self.decimals,
+            "thresholds": {"mode": "absolute", "steps": steps} if missing or self.steps else None,
+            "mappings": self._mappings(missing) or None,
+        }
+        return {key: value for key, value in config.items() if value is not None}
+
+    def _mappings(self, missing: str | None) -> list[Json]:
+        mappings: list[Json] = []
+        if missing:
+            result = {"text": missing, "color": UNKNOWN}
+            mappings.append({"type": "special", "options": {"match": "null+nan", "result": result}})
+        if self.names:
+            named = {str(n): {"text": text, "color": colour} for n, (text, colour) in enumerate(self.names)}
+            mappings.append({"type": "value", "options": named})
+        if self.unit == "percentunit" and self.decimals:
+            # Whatever would round up to 100% without being it.
+            almost = {"from": float(f"0.99{'9' * self.decimals}4"), "to": math.nextafter(1, 0)}
+            text = f">99.{'9' * self.decimals}%"
+            mappings.append({"type": "range", "options": {**almost, "result": {"text": text}}})
+        return mappings
+
+
+ATTAINMENT = Format("percentunit", 3, minimum=None)
+SHARE = Format("percentunit", 1)
+LITTLE_BUDGET = 0.25
+BUDGET = Format("percentunit", 1, BAD, ((0, WARNING), (LITTLE_BUDGET, PLAIN)), minimum=None)
+BURN = Format("suffix:×", 1, steps=((1, WARNING),))  # noqa: RUF001
+SECONDS = Format("s")
+DAYS = Format("suffix:days", 1)
+GPU_HOURS = Format("suffix:GPU-h")
+WATT_HOURS = Format("watth")
+WATTS = Format("watt")
+CELSIUS = Format("celsius", minimum=None)
+BYTES = Format("bytes")
+REQUESTS = Format("reqps")
+PER_SECOND = Format("cps")
+PER_MINUTE = Format("cpm")
+TOKENS = Format("si:tok/s")
+NUMBER = Format("short")
+COUNT = Format("short", 0)
+FAULTS = COUNT.coloured((0.5, BAD))
+WORKING = Format("none", names=(("failing", BAD), ("working", PLAIN)))
+UP = Format("none", names=(("down", BAD), ("up", PLAIN)))

@@ -1,0 +1,146 @@
+"""The variables, the links between the dashboards, and the rollout markers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from triton_obs.bundle.dashboards.grafana import Json
+from triton_obs.bundle.dashboards.panels import MIN_STEP, PROMETHEUS, legend
+from triton_obs.bundle.dashboards.terms import VERSION_KEY, Scope, by, chosen, owned
+from triton_obs.bundle.promql import labels, query, select
+from triton_obs.series import exported, gpu, operations
+from triton_obs.series.labels import MODEL_KEY, ModelState
+
+
+class Board(NamedTuple):
+    name: str
+    title: str
+    about: str
+    since: str
+    refresh: str
+
+    @property
+    def uid(self) -> str:
+        return f"triton-obs-{self.name}"
+
+
+EXECUTIVE = Board("executive", "Executive", "Are the promises kept, and at what cost?", "24h", "5m")
+ON_CALL = Board("on-call", "On-call", "What is wrong, for whom, and where? Read downwards.", "3h", "1m")
+DEBUG = Board("debug", "Debug", "Why is this model slow or failing?", "1h", "1m")
+
+_FILTERS = ("cluster", "namespace", "owner", "model")
+
+
+def variables(board: Board) -> list[Json]:
+    """Each list is narrowed by the choices before it."""
+    datasource = {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"}
+    lists = {
+        name: _choice(name, select(operations.MODEL_OWNER, *chosen(*_FILTERS[:position])))
+        for position, name in enumerate(_FILTERS)
+    }
+    if board is DEBUG:
+        # Every bucket of a thousand models is more than Prometheus should be asked for by accident.
+        lists["model"] = _choice(
+            "model", select(operations.MODEL_OWNER, *chosen(*_FILTERS[:-1])), offer_all=False
+        )
+        lists["version"] = _choice("version", select(exported.MODEL_STATE, *chosen(*MODEL_KEY)))
+        lists["pod"] = _choice("pod", select(exported.MODEL_STATE, *chosen(*VERSION_KEY)))
+        del lists["pod"]["allValue"]  # so that All names the model's pods, to Loki too
+    return [datasource, *lists.values()]
+
+
+def _choice(name: str, series: str, offer_all: bool = True) -> Json:
+    # Not ".+", which would drop the series that have no cluster, namespace or owner.
+    everything = {"allValue": ".*", "current": {"text": "All", "value": "$__all"}}
+    return {
+        "type": "query",
+        "name": name,
+        "label": name.capitalize(),
+        "datasource": PROMETHEUS,
+        "query": f"label_values({series}, {name})",
+        "refresh": 2,  # with the time range
+        "sort": 7,  # naturally, so that version 10 follows 9
+        "multi": True,
+        "includeAll": offer_all,
+        **(everything if offer_all else {}),
+    }
+
+
+def menu(board: Board) -> list[Json]:
+    return [
+        {
+            "type": "link",
+            "title": other.title,
+            "url": f"/d/{other.uid}",
+            "keepTime": True,
+            "includeVars": True,
+        }
+        for other in (EXECUTIVE, ON_CALL, DEBUG)
+        if other is not board
+    ]
+
+
+def from_row(board: Board, narrowed: Sequence[str] = MODEL_KEY) -> list[Json]:
+    """A link from a table's row to the dashboard, narrowed to the row's values of these labels."""
+    return _link(board, {name: f"__data.fields.{name}" for name in narrowed})
+
+
+def from_series(board: Board, narrowed: Sequence[str] = MODEL_KEY) -> list[Json]:
+    return _link(board, {name: f"__field.labels.{name}" for name in narrowed})
+
+
+def _link(board: Board, values: dict[str, str]) -> list[Json]:
+    kept = (f"${{{name}:queryparam}}" for name in ("datasource", *_FILTERS) if name not in values)
+    narrowed = (f"var-{name}=${{{value}:percentencode}}" for name, value in values.items())
+    url = f"/d/{board.uid}?" + "&".join(("${__url_time_range}", *kept, *narrowed))
+    return [{"title": f"Open in {board.title}", "url": url}]
+
+
+def rollout_markers(scope: Scope) -> list[Json]:
+    state = exported.MODEL_STATE
+    ready = select(state, *scope.matchers(state), state=ModelState.READY)
+    any_version = select(state, *chosen(*MODEL_KEY))
+    workload = ("cluster", "namespace", "workload")
+    pods = select(gpu.POD_INFO, *chosen("cluster", "namespace"), 'revision!=""')
+    return [
+        _marker(
+            "New versions",
+            "blue",
+            f"{legend('model')} version {legend('version')} is serving",
+            _newcomers(owned(by("group", VERSION_KEY, ready)), ready, any_version, MODEL_KEY, "version"),
+        ),
+        _marker(
+            "New revisions",
+            "yellow",
+            f"{legend('workload')} runs revision {legend('revision')}",
+            _newcomers(scope.gauge(gpu.POD_INFO, 'revision!=""'), pods, pods, workload, "revision"),
+        ),
+    ]
+
+
+def _newcomers(now: str, before: str, family: str, key: Sequence[str], label: str) -> str:
+    return query(
+        """
+        group by <<member>> (<<now>>)
+        unless on <<member>> last_over_time(<<before>>[10m] offset $__interval)
+        # The first sight of everything, as after an installation, is no rollout.
+        and on <<key>> last_over_time(<<family>>[10m] offset $__interval)
+        """,
+        member=labels(key, label),
+        key=labels(key),
+        now=now,
+        before=before,
+        family=family,
+    )
+
+
+def _marker(name: str, colour: str, title: str, expr: str) -> Json:
+    return {
+        "name": name,
+        "datasource": PROMETHEUS,
+        "enable": True,
+        "iconColor": colour,
+        "expr": expr,
+        "step": MIN_STEP,
+        "titleFormat": title,
+        "tagKeys": "cluster,namespace",
+    }

@@ -1,0 +1,285 @@
+"""The on-call dashboard, in the order of triage: what fires, who is hurt, and where the cause lies."""
+
+from urllib.parse import quote
+
+from triton_obs.bundle.dashboards import formats, on_call_platform, slos
+from triton_obs.bundle.dashboards.grafana import Panel, Section
+from triton_obs.bundle.dashboards.navigation import DEBUG, from_row, from_series
+from triton_obs.bundle.dashboards.panels import (
+    MODEL_NAME,
+    NO_PERCENTILES,
+    VERSION_NAME,
+    Column,
+    Line,
+    graph,
+    legend,
+    stat,
+    table,
+)
+from triton_obs.bundle.dashboards.terms import (
+    FAILED,
+    FLEET,
+    MOST_LINES,
+    VERSION_KEY,
+    by,
+    chosen,
+    chosen_or_unset,
+    highest,
+    ratio,
+    recorded,
+    stepwise,
+    top,
+)
+from triton_obs.bundle.promql import labels, select
+from triton_obs.bundle.rules.terms import MODEL, SLO
+from triton_obs.series import exported, models, traffic
+from triton_obs.series import recorded as slo_series
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY, ModelState, Outcome
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import MINUTE, Spec
+
+_BY_OUTCOME = (*MODEL_KEY, "outcome")
+_TO_DEBUG = from_series(DEBUG)
+
+
+def sections(spec: Spec) -> list[Section]:
+    return [
+        Section("What is firing?", [_alerts(spec)], _sight(spec)),
+        Section("Whose budget is burning?", [_burning(spec)], _burn_graphs(spec)),
+        Section("What is failing?", _failures()),
+        Section("What is slow?", [_against_threshold("95"), _against_threshold("99")], _queueing()),
+        Section("Are the models loaded?", [_states()], _loads()),
+        *on_call_platform.sections(spec),
+    ]
+
+
+def _alerts(spec: Spec) -> Panel:
+    def firing(*matchers: str) -> str:
+        ours = ('alertname=~"Triton.*"', chosen_or_unset("cluster"), chosen_or_unset("namespace"))
+        return select("ALERTS", *ours, *matchers, alertstate="firing")
+
+    shown = ("severity", "alertname", "model", "slo", "pod", "node", "owner", "namespace", "cluster")
+    of_models = firing('model!=""', *chosen("owner", "model"))
+    of_platform = firing('model=""')
+    if spec.links.runbooks:
+        # Grafana would take $x, ${x} and [[x]] in the user's URL for variables.
+        base = quote(spec.links.runbooks, safe=":/?#@!&'()*+,;=%[]").replace("[[", "%5B%5B")
+        runbook = [{"title": "Runbook", "url": f"{base}/${{__data.fields.alertname}}", "targetBlank": True}]
+        hint = "An alert's name leads to its runbook."
+    else:
+        runbook = []
+        hint = "Each runbook is runbooks/<alertname>.md: set links.runbooks in the spec to link them here."
+    return table(
+        "Firing alerts",
+        f"What needs attention? {hint} Alerts about pods, GPUs and telemetry show whichever model is chosen, "
+        "as they may be the cause. Silenced alerts show too.",
+        by("group", shown, f"{of_models}\nor {of_platform}"),
+        *shown,
+        sort="severity",
+        missing="No firing alert in this data source. Check below that the rules run.",
+        links={"alertname": runbook, "model": from_row(DEBUG)},
+        height=7,
+    )
+
+
+def _sight(spec: Spec) -> list[Panel]:
+    """An empty list of alerts means something only while these are in order."""
+    clock = select(slo_series.CLOCK, chosen_or_unset("cluster"), group="counts")
+    return [
+        stat(
+            "Rules last ran",
+            "Can the list of alerts be trusted? The rules should run each minute. Of the stalest cluster.",
+            formats.SECONDS.coloured((3 * MINUTE, formats.BAD)),
+            f"time() - min(max by (cluster) (last_over_time({clock}[1h])))",
+            missing="Not running",
+        ),
+        stat(
+            "Tritons down",
+            "How many servers do not answer their exporter? One that has just been removed counts briefly.",
+            formats.FAULTS,
+            f"sum(1 - {FLEET.gauge(exported.SERVER_UP)})",
+        ),
+        stat(
+            "Models down",
+            "How many models have no replica that can serve? Those unloaded on purpose count too.",
+            formats.FAULTS,
+            f"sum(1 - {by('max', MODEL_KEY, FLEET.gauge(exported.MODEL_UP))})",
+        ),
+        slos.tile(spec, slos.Verdict.UNMEASURED),
+    ]
+
+
+def _burning(spec: Spec) -> Panel:
+    short, long = (slos.burn_column(spec, window) for window in slos.burn_windows(spec))
+    return table(
+        "SLOs by burn",
+        "Which promises are being broken now? A burn of 1 spends exactly the budget over the SLO's window. "
+        "If the short window is calm and the long one is not, the incident is over.",
+        slos.objectives(),
+        *("model", "slo", short, long),
+        *slos.budget_columns(spec),
+        slos.verdict_column(spec),
+        slos.EVIDENCE_COLUMN,
+        *("namespace", "cluster"),
+        sort=f"-{short.name}",
+        missing=slos.NO_SLOS,
+        links={"model": from_row(DEBUG)},
+    )
+
+
+def _burn_graphs(spec: Spec) -> list[Panel]:
+    window = slos.burn_windows(spec)[0]
+    key = (*SLO_KEY, "version")
+    bad, events = (by("sum", key, FLEET.rate(c)) for c in (exported.SLO_BAD_EVENTS, exported.SLO_EVENTS))
+    return [
+        graph(
+            f"Burn over {window} by model, highest {MOST_LINES}",
+            "When did it start, and does a rollout marker stand there?",
+            slos.burn_format(spec),
+            Line(
+                top(stepwise("max", slo_series.BURN_RATE, window=window)),
+                legend("model", "slo", "namespace", "cluster"),
+            ),
+            links=_TO_DEBUG,
+        ),
+        graph(
+            f"Burn by version, highest {MOST_LINES}",
+            "Is one version to blame? Each version's own share of bad events against the model's budget.",
+            slos.burn_format(spec),
+            Line(
+                top(f"{ratio(bad, events)}\n/ on {SLO} group_left () {slos.objectives()}"),
+                f"{VERSION_NAME} {legend('slo')}",
+            ),
+            links=from_series(DEBUG, VERSION_KEY),
+        ),
+    ]
+
+
+def _failures() -> list[Panel]:
+    failed, requests = (
+        by("sum", MODEL_KEY, recorded(traffic.REQUEST_RATE, *only, by=_BY_OUTCOME)) for only in ([FAILED], [])
+    )
+    unsuccessful = stepwise("avg", traffic.REQUEST_RATE, f'outcome!="{Outcome.SUCCESS}"', by=_BY_OUTCOME)
+    unseen = "What a full queue refuses is missing unless every request is traced."
+    return [
+        table(
+            "Top failing models",
+            f"Which models fail most? Over five minutes, in the spec or not, cancellations aside. {unseen}",
+            f"topk({MOST_LINES}, {failed})",
+            "model",
+            Column("failures, at least", f"topk({MOST_LINES}, {failed})", formats.REQUESTS),
+            Column(
+                "share", f"{ratio(failed, requests)}\nand topk({MOST_LINES}, {failed})", formats.ATTAINMENT
+            ),
+            *("namespace", "cluster"),
+            sort="-failures, at least",
+            links={"model": from_row(DEBUG)},
+        ),
+        graph(
+            "Errors by outcome",
+            f"How do requests fail? Rejected means overload, and backend the model itself. {unseen}",
+            formats.REQUESTS,
+            Line(by("sum", ["outcome"], unsuccessful), legend("outcome")),
+            Line(f"sum({FLEET.rate(exported.REJECTIONS_ESTIMATED)})", "refused (estimate)", dashed=True),
+            colours=formats.OUTCOME_COLOURS,
+        ),
+    ]
+
+
+def _against_threshold(percentile: str) -> Panel:
+    key = (*MODEL_KEY, "kind")
+    each_source = stepwise("max", traffic.LATENCY, by=(*key, "source"), percentile=percentile)
+    latency = by("max", key, each_source)
+    thresholds = recorded(traffic.THRESHOLD, by=(*SLO_KEY, "kind"))
+    # Without a threshold the rank is negative, and still grows with the latency.
+    nearest = highest(f"{latency} / {by('min', key, thresholds)}\nor -1 / {latency}")
+    among = f"\nand on {labels(key)} {nearest}"
+    return graph(
+        f"p{percentile} (estimate) against the threshold, nearest {MOST_LINES}",
+        "Is the tail above what was promised? Dashed lines are the SLOs' thresholds. The source is in "
+        "brackets: from summaries it is the slowest pod's percentile, and from buckets an interpolation.",
+        formats.SECONDS,
+        Line(each_source + among, f"{MODEL_NAME} {legend('kind')} ({legend('source')})"),
+        Line(thresholds + among, f"{MODEL_NAME} {legend('slo')}", dashed=True),
+        missing=NO_PERCENTILES,
+        links=_TO_DEBUG,
+    )
+
+
+def _queueing() -> list[Panel]:
+    def mean(phases: str) -> str:
+        each = stepwise("avg", traffic.MEAN_TIME, f'phase=~"{phases}"', by=(*MODEL_KEY, "phase"))
+        return by("sum", MODEL_KEY, each)
+
+    among = f"\nand on {MODEL} {highest(mean('queue'))}"
+    depth = FLEET.gauge(models.QUEUE_DEPTH)
+    deepest = by("max", MODEL_KEY, depth)
+    capacity = by("min", MODEL_KEY, FLEET.gauge(models.QUEUE_CAPACITY))
+    # Of two queues as deep, one with a limit is nearer to refusing.
+    longest = highest(f"{deepest} + 1 / {capacity}\nor {deepest}")
+    return [
+        graph(
+            f"Queue against compute time, longest {MOST_LINES} queues",
+            "Is it waiting or working? A rising queue beside flat compute time (dashed) needs more capacity; "
+            "rising compute time points to the model, its inputs or its GPU. Means of successful requests.",
+            formats.SECONDS,
+            Line(mean("queue") + among, f"{MODEL_NAME} queue"),
+            Line(mean("compute_.*") + among, f"{MODEL_NAME} compute", dashed=True),
+            links=_TO_DEBUG,
+        ),
+        graph(
+            f"Queue depth, deepest {MOST_LINES}",
+            "Is a queue at its limit (dashed), where Triton refuses requests uncounted? Of the fullest pod.",
+            formats.NUMBER,
+            Line(f"{deepest}\nand {longest}", MODEL_NAME),
+            Line(f"{capacity}\nand {longest}", f"{MODEL_NAME} limit", dashed=True),
+            links=_TO_DEBUG,
+        ),
+    ]
+
+
+def _states() -> Panel:
+    every = FLEET.gauge(exported.MODEL_STATE)
+
+    def pods(state: ModelState, format: formats.Format) -> Column:
+        counted = by("count", VERSION_KEY, FLEET.gauge(exported.MODEL_STATE, state=state))
+        return Column(state.value, f"{counted}\nor 0 * {by('group', VERSION_KEY, every)}", format)
+
+    causes = by("count", (*VERSION_KEY, "cause"), FLEET.gauge(models.LOAD_FAILURE))
+    return table(
+        "Model state",
+        "Which versions serve, on how many pods, and why do the others not? Load time is the slowest pod's.",
+        f"topk by {labels(VERSION_KEY)} (1, {causes})\n"
+        f"or on {labels(VERSION_KEY)} {by('group', VERSION_KEY, every)}",
+        *("model", "version"),
+        pods(ModelState.READY, formats.COUNT.coloured((1, formats.PLAIN), base=formats.WARNING)),
+        pods(ModelState.LOADING, formats.COUNT.coloured((1, formats.WARNING))),
+        pods(ModelState.UNAVAILABLE, formats.FAULTS),
+        "cause",
+        Column("load time", by("max", VERSION_KEY, FLEET.gauge(models.LOAD_DURATION)), formats.SECONDS),
+        *("namespace", "cluster"),
+        sort=f"-{ModelState.UNAVAILABLE}",
+        links={"model": from_row(DEBUG, VERSION_KEY)},
+    )
+
+
+def _loads() -> list[Panel]:
+    def per_minute(counter: Metric, label: str) -> str:
+        return f"{by('sum', [label], FLEET.rate(counter))} * {MINUTE}"
+
+    return [
+        graph(
+            f"Share of replicas not serving, highest {MOST_LINES}",
+            "Did a model lose replicas, and when? A failing probe counts as not serving.",
+            formats.SHARE,
+            Line(top(f"1 - {by('avg', MODEL_KEY, FLEET.gauge(exported.MODEL_UP))}"), MODEL_NAME),
+            links=_TO_DEBUG,
+        ),
+        graph(
+            "Loads and failed loads",
+            "Are models being loaded again and again, or failing to load?",
+            formats.PER_MINUTE,
+            Line(per_minute(models.LOADS, "start"), legend("start")),
+            Line(per_minute(models.LOAD_FAILURES, "cause"), f"failed: {legend('cause')}", dashed=True),
+        ),
+    ]

@@ -1,0 +1,122 @@
+"""The lower half of the on-call dashboard: the GPUs and pods under the chosen models."""
+
+from triton_obs.bundle.dashboards import formats
+from triton_obs.bundle.dashboards.grafana import Panel, Section
+from triton_obs.bundle.dashboards.navigation import DEBUG, from_row
+from triton_obs.bundle.dashboards.panels import NO_GPU, Column, Line, graph, legend, table
+from triton_obs.bundle.dashboards.terms import FLEET, MOST_LINES, OWNERS, RANGE, VERSION_KEY, by, chosen, top
+from triton_obs.bundle.promql import labels, select
+from triton_obs.bundle.rules.terms import POD, latest
+from triton_obs.series import exported, gpu, kubernetes, models, operations
+from triton_obs.series.labels import MODEL_KEY, POD_KEY
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import Spec
+from triton_obs.spec.units import format_decimal
+
+_NODE_KEY = ("cluster", "node")
+_NO_KSM = "No kube-state-metrics"
+
+
+def sections(spec: Spec) -> list[Section]:
+    return [
+        Section("Are the GPUs short of memory or time?", _gpus(spec)),
+        Section("Are the pods healthy, and where do they run?", [_pods(), _pending()], [_map(spec)]),
+    ]
+
+
+def _memory_format(spec: Spec) -> formats.Format:
+    return formats.SHARE.coloured((float(spec.thresholds.gpu_memory), formats.BAD))
+
+
+def _gpus(spec: Spec) -> list[Panel]:
+    limit = format_decimal(spec.thresholds.gpu_memory)
+    memory = by("max", _NODE_KEY, FLEET.gauge(gpu.MEMORY_USED_RATIO))
+    return [
+        graph(
+            f"GPU memory by node, fullest {MOST_LINES}",
+            "Is a GPU about to run out of memory? Each node's fullest device, with all its tenants.",
+            _memory_format(spec),
+            Line(top(memory), legend("node", "cluster")),
+            missing=NO_GPU,
+        ),
+        graph(
+            "Share of nodes under GPU memory pressure",
+            "Is it one node or the fleet? Of the nodes that report GPU memory, those with a device at the "
+            "spec's gpu_memory threshold.",
+            formats.SHARE,
+            Line(f"avg({memory} >= bool {limit})", "under pressure"),
+            colours={"under pressure": formats.WARNING},
+            missing=NO_GPU,
+        ),
+        graph(
+            f"GPU utilisation by node, busiest {MOST_LINES}",
+            "Is a GPU saturated? Each node's busiest device. A queue and an idle GPU point to the CPU.",
+            formats.SHARE,
+            Line(top(by("max", _NODE_KEY, FLEET.gauge(gpu.UTILIZATION))), legend("node", "cluster")),
+            missing=NO_GPU,
+        ),
+    ]
+
+
+def _pods() -> Panel:
+    def of_pods(expr: str) -> str:
+        return f"({expr}\nand on {POD} {FLEET.pods})"
+
+    here = chosen("cluster", "namespace")
+    containers = by(
+        "max", (*POD_KEY, "container"), f"increase({select(kubernetes.CONTAINER_RESTARTS, *here)}[{RANGE}])"
+    )
+    reasons = by("group", (*POD_KEY, "reason"), f"{select(kubernetes.CONTAINER_LAST_TERMINATED, *here)} == 1")
+    return table(
+        "Restarts",
+        "Is a pod restarting, and was it killed for memory? Over the time range. The exporter sees Triton's "
+        "restarts; kube-state-metrics sees every container's, and the reason for the last.",
+        f"topk by {POD} (1, {of_pods(reasons)})\nor on {POD} {by('group', POD_KEY, FLEET.pods)}",
+        "pod",
+        Column("Triton", FLEET.gauge(exported.SERVER_UP), formats.UP),
+        Column("its restarts", f"round({FLEET.increase(models.RESTARTS)})", formats.FAULTS),
+        Column("all restarts", f"round({of_pods(by('sum', POD_KEY, containers))})", formats.FAULTS),
+        *("reason", "namespace", "cluster"),
+        sort="-its restarts",
+        share=2,
+    )
+
+
+def _pending() -> Panel:
+    workload = ("cluster", "namespace", "workload")
+    pending = latest(kubernetes.POD_PHASE, *chosen("cluster", "namespace"), by=POD_KEY, phase="Pending")
+    tritons = f"topk by {POD} (1, {by('group', (*POD_KEY, 'workload'), operations.PODS)})"
+    each_pod = f"{pending}\n* on {POD} group_left (workload) {tritons}\nand on (cluster, namespace) {OWNERS}"
+    return graph(
+        "Pending pods",
+        "Is new capacity failing to start? Of every Triton workload in the chosen models' namespaces, since "
+        "a pod that has not started cannot say what it would serve.",
+        formats.NUMBER,
+        Line(top(by("sum", workload, each_pod)), legend("workload", "namespace", "cluster")),
+        missing=_NO_KSM,
+    )
+
+
+def _map(spec: Spec) -> Panel:
+    device = (*POD_KEY, *gpu.DEVICE_KEY)
+    placed = FLEET.gauge(gpu.PLACEMENT)
+    revisions = f"topk by {POD} (1, {FLEET.gauge(gpu.POD_INFO)})"
+
+    def of_device(metric: Metric) -> str:
+        key = labels(VERSION_KEY, "pod", gpu.DEVICE_KEY)
+        return f"group by {key} ({placed})\n* on {labels(device)} group_left () {FLEET.gauge(metric)}"
+
+    return table(
+        "Pod, node and GPU map",
+        "Do the troubled models share a pod, a node or a GPU? Where placement is unknown, the version is "
+        "listed on each GPU that it may use. The figures are the whole device's.",
+        f"{placed}\n* on {POD} group_left (revision) {revisions}\n"
+        f"or on {labels(VERSION_KEY, 'pod')} {placed}",
+        *("model", "version", "pod", "revision", *gpu.DEVICE_KEY, "placement"),
+        Column("utilisation", of_device(gpu.UTILIZATION), formats.SHARE, NO_GPU),
+        Column("memory", of_device(gpu.MEMORY_USED_RATIO), _memory_format(spec), NO_GPU),
+        *("namespace", "cluster"),
+        sort="node",
+        links={"model": from_row(DEBUG), "pod": from_row(DEBUG, (*MODEL_KEY, "pod"))},
+        height=10,
+    )

@@ -1,0 +1,188 @@
+"""Each SLO's verdict and the figures behind it, as the dashboards show them."""
+
+from enum import IntEnum
+
+from triton_obs.bundle.dashboards import formats, terms
+from triton_obs.bundle.dashboards.formats import BAD, GOOD, PLAIN, UNKNOWN, WARNING, Format
+from triton_obs.bundle.dashboards.grafana import Panel
+from triton_obs.bundle.dashboards.panels import Column, stat
+from triton_obs.bundle.dashboards.terms import chosen
+from triton_obs.bundle.promql import query, select
+from triton_obs.bundle.rules.terms import MODEL, SLO, latest
+from triton_obs.series import exported, recorded
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY, Accuracy, Reason
+from triton_obs.series.recorded import Count
+from triton_obs.spec.burn import tiers
+from triton_obs.spec.model import DAY, Spec
+from triton_obs.spec.units import format_duration
+
+# Not 1, which one restart of Prometheus would put out of reach for a month.
+ENOUGH_HISTORY = 0.95
+NO_SLOS = "No SLO matches, or the recording rules are not loaded"
+
+
+class Verdict(IntEnum):
+    MET = 0
+    UNPROVEN = 1
+    UNMEASURED = 2
+    AT_RISK = 3
+    MISSED = 4
+
+    @property
+    def text(self) -> str:
+        return self.name.replace("_", " ").capitalize()
+
+    @property
+    def colour(self) -> str:
+        return (GOOD, PLAIN, UNKNOWN, WARNING, BAD)[self]
+
+    @property
+    def count_format(self) -> Format:
+        return formats.COUNT.coloured((1, self.colour))
+
+
+_MEANINGS = {
+    Verdict.MET: "How many SLOs were kept? Each has events, budget to spare, and data for "
+    f"{ENOUGH_HISTORY:.0%} of its window.",
+    Verdict.UNPROVEN: "How many SLOs look kept, on too little evidence to say so? Their history is short, "
+    "they had no events, or a replica goes uncounted. Prometheus must retain data for the whole window.",
+    Verdict.UNMEASURED: "How many SLOs have no data now? Nobody would be alerted if they failed.",
+    Verdict.AT_RISK: "How many SLOs may soon be missed? They burn fast enough to alert, or have under "
+    f"{formats.LITTLE_BUDGET:.0%} of their budget left.",
+    Verdict.MISSED: "How many SLOs have spent their budget? Judged on the days that have data.",
+}
+
+
+def _chosen(name: object, *matchers: str, **equal: object) -> str:
+    return select(name, *chosen(*MODEL_KEY), *matchers, **equal)
+
+
+def objectives(*matchers: str, by: tuple[str, ...] = SLO_KEY, **equal: object) -> str:
+    """The chosen SLOs, each with its error budget."""
+    return latest(recorded.BUDGET, *chosen(*MODEL_KEY, "owner"), *matchers, by=by, **equal)
+
+
+def counts(spec: Spec, of: Count) -> str:
+    return terms.recorded(recorded.WINDOW, window=format_duration(spec.window), of=of)
+
+
+def attainment(spec: Spec) -> str:
+    return f"1 - {terms.ratio(counts(spec, Count.BAD), counts(spec, Count.EVENTS))}"
+
+
+def budget_left(spec: Spec) -> str:
+    """Absent without events: a budget that nothing could have spent is not a full one."""
+    return f"({terms.recorded(recorded.BUDGET_REMAINING)}\nand {counts(spec, Count.EVENTS)} > 0)"
+
+
+def verdicts(spec: Spec) -> str:
+    return query(
+        """
+        (
+          # The first that holds. Missed:
+          <<missed>> * group by <<slo>> (<<left>> < 0)
+          # Unmeasured, unless the model has scaled to zero:
+          or <<unmeasured>> * group by <<slo>> (
+            <<objectives>> unless on <<slo>> <<counted>>
+            unless on <<model>> (<<scale_to_zero>> unless on <<model>> <<model_up>> == 1)
+          )
+          # At risk:
+          or <<at_risk>> * group by <<slo>> (<<left>> < <<little>> or <<burning>>)
+          # Met, with events, enough history, and no replica that goes uncounted:
+          or <<met>> * group by <<slo>> (
+            <<coverage>> >= <<enough>> and on <<slo>> <<events>> > 0 and on <<slo>> <<left>>
+            unless on <<slo>> <<blind>>
+          )
+          or <<unproven>> * group by <<slo>> (<<objectives>>)
+        ) and on <<slo>> <<objectives>>
+        """,
+        **{verdict.name.lower(): verdict.value for verdict in Verdict},
+        slo=SLO,
+        model=MODEL,
+        objectives=_chosen(recorded.BUDGET, *chosen("owner")),
+        left=_chosen(recorded.BUDGET_REMAINING),
+        little=formats.LITTLE_BUDGET,
+        counted=_chosen(recorded.INCREASE, of=Count.EVENTS),
+        scale_to_zero=_chosen(recorded.BUDGET, scale_to_zero="true"),
+        model_up=_chosen(exported.MODEL_UP),
+        burning=_chosen(recorded.BURNING, 'action=~"page|ticket"'),
+        coverage=_chosen(recorded.COVERAGE),
+        enough=ENOUGH_HISTORY,
+        events=_chosen(recorded.WINDOW, window=format_duration(spec.window), of=Count.EVENTS),
+        blind=_BLIND,
+    )
+
+
+# A version that is not loaded has no requests to miss.
+_BLIND = _chosen(
+    exported.SLO_SOURCE, f'reason!~"{Reason.NOT_LOADED}|{Reason.TRITON_DOWN}"', accuracy=Accuracy.NONE
+)
+_EVIDENCE = Format(
+    "none", names=(("exact", PLAIN), ("estimate", WARNING), ("upper bound", WARNING), ("blind", UNKNOWN))
+)
+EVIDENCE = query(
+    """
+    (
+      # The weakest among the replicas.
+      3 * group by <<slo>> (<<blind>>)
+      or 2 * group by <<slo>> (<<upper_bound>>)
+      or 1 * group by <<slo>> (<<estimate>>)
+      or 0 * group by <<slo>> (<<exact>> or <<by_rules>> and on <<slo>> <<counted>>)
+    ) and on <<slo>> <<objectives>>
+    """,
+    slo=SLO,
+    blind=_BLIND,
+    **{a.value: _chosen(exported.SLO_SOURCE, accuracy=a) for a in Accuracy if a is not Accuracy.NONE},
+    by_rules=_chosen(recorded.BUDGET, 'kind=~"uptime|custom"'),
+    counted=_chosen(recorded.INCREASE, of=Count.EVENTS),
+    objectives=_chosen(recorded.BUDGET, *chosen("owner")),
+)
+EVIDENCE_COLUMN = Column("evidence", EVIDENCE, _EVIDENCE, missing="none")
+
+
+def has_verdict(spec: Spec, verdict: Verdict) -> str:
+    """1 or 0 for each SLO, so that a sum is zero where there are SLOs and absent where there are none."""
+    return f"({verdicts(spec)}) == bool {verdict.value}"
+
+
+def tile(spec: Spec, verdict: Verdict) -> Panel:
+    count = f"sum({has_verdict(spec, verdict)})"
+    return stat(f"SLOs {verdict.text.lower()}", _MEANINGS[verdict], verdict.count_format, count)
+
+
+def verdict_column(spec: Spec) -> Column:
+    names = tuple((verdict.text, verdict.colour) for verdict in Verdict)
+    return Column("verdict", verdicts(spec), Format("none", names=names))
+
+
+def budget_columns(spec: Spec) -> list[Column]:
+    """A budget is never shown without its days of data."""
+    days = spec.window // DAY
+    # Rounded down, so that a window is not called whole before it is.
+    observed = f"floor({terms.recorded(recorded.COVERAGE)} * {days * 10}) / 10"
+    return [
+        Column("budget left", budget_left(spec), formats.BUDGET),
+        Column(
+            f"data, of {days} days",
+            observed,
+            formats.DAYS.coloured((round(days * ENOUGH_HISTORY, 2), PLAIN), base=WARNING),
+        ),
+    ]
+
+
+def burn_windows(spec: Spec) -> tuple[str, str]:
+    """The short and the long window of the quickest tier."""
+    tier = min(tiers(spec), key=lambda tier: tier.long)
+    return format_duration(tier.short), format_duration(tier.long)
+
+
+def burn_format(spec: Spec) -> Format:
+    paging = min(tier.factor for tier in tiers(spec) if tier.action == "page")
+    return formats.BURN.coloured((1, WARNING), (float(paging), BAD))
+
+
+def burn_column(spec: Spec, window: str) -> Column:
+    # The window's counts outlast the sight of the model, and would pass for a calm present.
+    counted = _chosen(recorded.INCREASE, of=Count.EVENTS)
+    expr = f"{terms.recorded(recorded.BURN_RATE, window=window)}\nand on {SLO} {counted}"
+    return Column(f"burn, {window}", expr, burn_format(spec))
