@@ -8,7 +8,18 @@ import click
 from triton_obs import __version__
 from triton_obs.errors import UserError
 
-COMMANDS = ("init", "validate", "generate", "export", "runbooks", "inject", "backtest", "doctor", "demo")
+COMMANDS = (
+    "init",
+    "validate",
+    "generate",
+    "export",
+    "runbooks",
+    "inject",
+    "backtest",
+    "report",
+    "doctor",
+    "demo",
+)
 
 
 class _Commands(click.Group):

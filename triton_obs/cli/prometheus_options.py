@@ -66,6 +66,21 @@ def scope_options(command: Command) -> Command:
     return with_scope
 
 
+def period_options(command: Command) -> Command:
+    """Gives the command `since`, `until` and `timezone`, which analysis.period reads."""
+    for option in (
+        click.option("--timezone", metavar="ZONE", default="UTC", show_default=True, help="Of all times."),
+        click.option("--until", metavar="TIME", help="A date, a time, or how long ago.  [default: now]"),
+        click.option(
+            "--since",
+            metavar="TIME",
+            help="A date, a time, or how long before the end.  [default: the spec's window]",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
 def print_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2, allow_nan=False))
 

@@ -1,0 +1,130 @@
+"""What a spec would have done, had it been installed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from triton_obs.analysis.history.indicator import BAD_AT_MOST
+from triton_obs.analysis.history.reader import History
+from triton_obs.analysis.period import Period
+from triton_obs.analysis.prometheus import Prometheus
+from triton_obs.analysis.replay import Firing, Replay, read_what_decides
+from triton_obs.analysis.scope import Scope
+from triton_obs.analysis.slos import Attainment, Slo, as_drafts, attainment, require_data, slos_of
+from triton_obs.series import alerts
+from triton_obs.spec.burn import after_page
+from triton_obs.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Result:
+    """One SLO. The two lists differ only where its bad events are known within bounds."""
+
+    attainment: Attainment
+    firings: list[Firing]
+    firings_at_worst: list[Firing]
+
+    def as_json(self, period: Period) -> dict[str, Any]:
+        def listed(firings: list[Firing]) -> list[dict[str, Any]] | None:
+            if self.attainment.verdict == "no data":
+                return None
+            return [
+                {
+                    "alert": firing.alert,
+                    "severity": firing.severity,
+                    "start": period.iso(firing.start),
+                    "end": None if firing.ongoing else period.iso(firing.end),
+                    "seconds": firing.seconds,
+                    "inhibited": firing.inhibited,
+                }
+                for firing in firings
+            ]
+
+        found = {"alerts": listed(self.firings), "alerts_at_worst": listed(self.firings_at_worst)}
+        return self.attainment.as_json() | found
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Result | None
+    after: Result | None
+
+
+@dataclass(frozen=True)
+class Backtest:
+    period: Period
+    results: list[Result]
+    baseline: list[Result] | None  # of the spec that this one is held against
+
+    def changes(self) -> list[Change]:
+        before, after = (
+            {r.attainment.slo.key: r for r in each} for each in (self.baseline or (), self.results)
+        )
+        pairs = (Change(before.get(key), after.get(key)) for key in sorted(before.keys() | after.keys()))
+        return [change for change in pairs if _effects(change.before) != _effects(change.after)]
+
+    def as_json(self) -> dict[str, Any]:
+        def one(result: Result | None) -> dict[str, Any] | None:
+            return result.as_json(self.period) if result else None
+
+        found = {"period": self.period.as_json(), "slos": list(map(one, self.results))}
+        if self.baseline is None:
+            return found
+        return found | {"changes": [{"before": one(c.before), "after": one(c.after)} for c in self.changes()]}
+
+
+def pages(firings: list[Firing]) -> list[Firing]:
+    return [firing for firing in firings if firing.severity == alerts.PAGE]
+
+
+def tickets(firings: list[Firing]) -> list[Firing]:
+    return [firing for firing in firings if firing.severity == alerts.TICKET and not firing.inhibited]
+
+
+def backtest(
+    prometheus: Prometheus,
+    spec: Spec,
+    scope: Scope,
+    period: Period,
+    against: Spec | None = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> Backtest:
+    specs = [spec, against] if against else [spec]
+    # An alert at the period's start depends on the whole window before it.
+    history = History(prometheus, scope, period, max(each.window + after_page(each) for each in specs), say)
+    slos = _counted_alike([as_drafts(slos_of(each, history), history) for each in specs])
+    history.read(slo.indicator for each in slos for slo in each)
+    require_data([attainment(slo, history) for slo in slos[0]], history)
+    read_what_decides(history, zip(specs, slos, strict=True))
+    say("Replaying the alerts")
+    results = [[_result(each, slo, history) for slo in own] for each, own in zip(specs, slos, strict=True)]
+    return Backtest(period, results[0], results[1] if against else None)
+
+
+def _counted_alike(slos: list[list[Slo]]) -> list[list[Slo]]:
+    """Where one spec counts other failures, the stored counts could be either's, so neither uses them."""
+    recounted = {slo.key for each in slos for slo in each if not slo.indicator.stored_as}
+    return [
+        [
+            replace(slo, indicator=replace(slo.indicator, stored_as="")) if slo.key in recounted else slo
+            for slo in each
+        ]
+        for each in slos
+    ]
+
+
+def _result(spec: Spec, slo: Slo, history: History) -> Result:
+    record = history.records[slo.indicator]
+    replay = Replay(spec, slo, record, history.period)
+    firings = replay.firings()
+    return Result(
+        attainment(slo, history), firings, replay.firings(BAD_AT_MOST) if record.bounded else firings
+    )
+
+
+def _effects(result: Result | None) -> object:
+    if result is None:
+        return None
+    counted = result.attainment
+    stated = (counted.slo.objective, counted.slo.entry.owner)
+    return stated, counted.events, counted.bad, counted.bad_at_most, result.firings, result.firings_at_worst

@@ -1,0 +1,158 @@
+"""A backtest, for a person at a terminal."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from triton_obs.analysis import figures
+from triton_obs.analysis.backtest import Backtest, Change, Result, pages, tickets
+from triton_obs.analysis.period import Period
+from triton_obs.analysis.replay import Firing
+from triton_obs.series.labels import Accuracy
+from triton_obs.spec.units import format_percent
+
+_LISTED = 40
+_HEADER = (
+    "MODEL",
+    "SLO",
+    "TARGET",
+    "ATTAINED",
+    "BUDGET SPENT",
+    "PAGES",
+    "PAGING",
+    "TICKETS",
+    "DATA",
+    "VERDICT",
+)
+_CAVEATS = {
+    Accuracy.UPPER_BOUND: "Some failures reach no counter, so these did this well or worse",
+    Accuracy.ESTIMATE: "These rest on estimated counts",
+}
+
+
+def lines(backtest: Backtest) -> Iterator[str]:
+    results = backtest.results
+    yield f"From {backtest.period}: {_summary(results)}."
+    if backtest.baseline is None:
+        yield from _paragraph(_table([_HEADER, *map(_row, results)]))
+        yield from _paragraph(
+            _timeline(backtest.period, [("", r, f) for r in results for f in r.firings_at_worst])
+        )
+    else:
+        yield f"Before the edit: {_summary(backtest.baseline)}."
+        yield from _changes(backtest)
+    yield from _paragraph(list(_notes(results)))
+
+
+def _summary(results: list[Result]) -> str:
+    def both(figure: Callable[[list[Firing]], str]) -> str:
+        least = figure([firing for result in results for firing in result.firings])
+        return figures.between(least, figure([f for result in results for f in result.firings_at_worst]))
+
+    verdicts = [result.attainment.verdict for result in results]
+    others = (f"{verdicts.count(v)} {v}" for v in ("missed", "undecided", "idle", "no data") if v in verdicts)
+    return (
+        f"{both(lambda firings: figures.counted(len(pages(firings)), 'page'))} ({both(_paging)}), "
+        f"{both(lambda firings: figures.counted(len(tickets(firings)), 'ticket'))}; "
+        + ", ".join([f"{verdicts.count('met')} of {figures.counted(len(results), 'SLO')} met", *others])
+    )
+
+
+def _paging(firings: list[Firing]) -> str:
+    return figures.lasting(sum(page.seconds for page in pages(firings)))
+
+
+def _row(result: Result) -> tuple[str, ...]:
+    found = result.attainment
+
+    def both(figure: Callable[[list[Firing]], object]) -> str:
+        if found.verdict == "no data":
+            return figures.NONE
+        return figures.between(str(figure(result.firings)), str(figure(result.firings_at_worst)))
+
+    return (
+        str(found.slo.model),
+        found.slo.objective.slo,
+        format_percent(found.slo.objective.target),
+        figures.attained(found),
+        figures.budget_spent(found),
+        both(lambda firings: len(pages(firings))),
+        both(_paging),
+        both(lambda firings: len(tickets(firings))),
+        figures.share(found.coverage),
+        figures.verdict(found),
+    )
+
+
+def _changes(backtest: Backtest) -> Iterator[str]:
+    changes = backtest.changes()
+    if not changes:
+        yield from _paragraph(["The edit changes no SLO."])
+        return
+    rows = [
+        (sign, *_row(result))
+        for change in changes
+        for sign, result in (("-", change.before), ("+", change.after))
+        if result
+    ]
+    yield from _paragraph(_table([("", *_HEADER), *rows]))
+    yield from _paragraph(_timeline(backtest.period, [each for change in changes for each in _moved(change)]))
+
+
+def _moved(change: Change) -> Iterator[tuple[str, Result, Firing]]:
+    for sign, result, other in (("-", change.before, change.after), ("+", change.after, change.before)):
+        if result:
+            same = other.firings_at_worst if other else []
+            yield from ((sign, result, firing) for firing in result.firings_at_worst if firing not in same)
+
+
+def _timeline(period: Period, firings: list[tuple[str, Result, Firing]]) -> list[str]:
+    firings = [each for each in firings if not each[2].inhibited]
+    if not firings:
+        return []
+    # Pages come before tickets, and long ones before short, where not all can be listed.
+    listed = sorted(firings, key=lambda each: (not pages([each[2]]), -each[2].seconds))[:_LISTED]
+    rows = [
+        (
+            sign,
+            period.local(firing.start),
+            figures.lasting(firing.seconds) + (" so far" if firing.ongoing else ""),
+            ("page" if pages([firing]) else "ticket") + ("" if firing in result.firings else ", at worst"),
+            firing.alert,
+            str(result.attainment.slo.model),
+            result.attainment.slo.objective.slo,
+        )
+        for sign, result, firing in sorted(listed, key=lambda each: each[2].start)
+    ]
+    table = _table([("", "FIRED", "FOR", "AS", "ALERT", "MODEL", "SLO"), *rows])
+    return table + (
+        [f"And {len(firings) - _LISTED:,} more, which --json lists."] if firings[_LISTED:] else []
+    )
+
+
+def _notes(results: list[Result]) -> Iterator[str]:
+    found = [result.attainment for result in results]
+
+    def names(where: list[int]) -> str:
+        some = ", ".join(f"{found[n].slo.model} {found[n].slo.objective.slo}" for n in where[:3])
+        return some + (f" and {len(where) - 3} more" if where[3:] else "")
+
+    if bounded := [n for n, each in enumerate(found) if each.bad != each.bad_at_most]:
+        yield f"These thresholds lie between a histogram's edges, so they have bounds: {names(bounded)}."
+    for accuracy, caveat in _CAVEATS.items():
+        if inexact := [n for n, each in enumerate(found) if each.accuracy is accuracy]:
+            yield f"{caveat}: {names(inexact)}."
+    for remedy in dict.fromkeys(each.remedy for each in found if each.remedy):
+        yield f"No data for {names([n for n, each in enumerate(found) if each.remedy == remedy])}. {remedy}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    # Names come from Prometheus, and a terminal obeys control characters.
+    cells = [[text if text.isprintable() else repr(text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True) if width).rstrip()
+        for row in cells
+    ]
+
+
+def _paragraph(text: list[str]) -> list[str]:
+    return ["", *text] if text else []

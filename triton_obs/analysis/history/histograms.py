@@ -1,0 +1,103 @@
+"""Any latency threshold, from the exporter's histograms: exact on a bucket's edge, and else within bounds."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from triton_obs.analysis.history import counters
+from triton_obs.analysis.history.catalogue import Catalogue
+from triton_obs.analysis.history.counters import GROWTH, Counters, growth
+from triton_obs.analysis.history.indicator import Indicator
+from triton_obs.analysis.history.sources import Found, Source, models_of
+from triton_obs.analysis.history.steps import Steps
+from triton_obs.analysis.prometheus import Floats, Prometheus
+from triton_obs.analysis.scope import Model, one_of
+from triton_obs.bundle.promql import select
+from triton_obs.series import exported
+from triton_obs.series.labels import MODEL_KEY, Accuracy, SloSource
+
+BUCKETS = {
+    "latency": f"{exported.REQUEST_DURATION}_bucket",
+    "first_response": f"{exported.FIRST_RESPONSE_DURATION}_bucket",
+}
+
+# Only buckets of one source and one set of edges may be compared.
+_LAYOUT_KEY = (*MODEL_KEY, "source", "edges")
+
+
+class Layout(NamedTuple):
+    source: str
+    edges: str
+
+
+class Histograms(Source):
+    name = "histogram"
+
+    def __init__(self, prometheus: Prometheus, catalogue: Catalogue, steps: Steps) -> None:
+        super().__init__(prometheus, catalogue)
+        self._span = (steps.start, steps.end)
+        self._layouts: dict[tuple[Model, str], dict[Layout, set[str]]] = {}
+
+    def layouts(self, model: Model, kind: str) -> dict[Layout, set[str]]:
+        """The `le` labels of each of a model's histograms."""
+        if (model, kind) not in self._layouts:
+            found = defaultdict(set)
+            for series in self.prometheus.series([select(BUCKETS[kind], **model.labels())], *self._span):
+                found[Layout(series.get("source", ""), series.get("edges", ""))].add(series["le"])
+            self._layouts[model, kind] = dict(found)
+        return self._layouts[model, kind]
+
+    def may_count(self, indicator: Indicator) -> bool:
+        return indicator.kind in BUCKETS and bool(self.layouts(indicator.model, indicator.kind))
+
+    def accuracy(self, indicator: Indicator) -> Accuracy:
+        sources = {layout.source for layout in self.layouts(indicator.model, indicator.kind)}
+        if SloSource.TRACES.value in sources:
+            return Accuracy.ESTIMATE  # they may be sampled
+        # Triton's own times error responses too, and those are often quick.
+        return Accuracy.UPPER_BOUND if SloSource.HISTOGRAM.value in sources else Accuracy.EXACT
+
+    def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found:
+        for kind, metric in BUCKETS.items():
+            if wanted := {each: self._edges(each) for each in indicators if each.kind == kind}:
+                yield from self._read(metric, wanted, steps)
+
+    def _read(
+        self, metric: str, wanted: dict[Indicator, dict[Layout, tuple[float, float]]], steps: Steps
+    ) -> Found:
+        labels = {
+            label
+            for indicator, around in wanted.items()
+            for layout, edges in around.items()
+            for label in self.layouts(indicator.model, indicator.kind)[layout]
+            if float(label) in (*edges, math.inf)
+        }
+        matchers = (*models_of(wanted), one_of("le", labels))
+        counted = Counters(metric, (*_LAYOUT_KEY, "le"), ("pod", "version"), matchers)
+        # Prometheus 3 respells `le`, so one edge may have had two labels.
+        buckets: dict[tuple[object, ...], Floats] = defaultdict(lambda: np.zeros((2, steps.count)))
+        for (*group, label), rows in growth(self.prometheus, counted, steps).items():
+            buckets[(*group, float(label))] += rows
+        for indicator, around in wanted.items():
+            events, within_lower, within_upper, seconds = np.zeros((4, steps.count))
+            for layout, (lower, upper) in around.items():
+                key = (*indicator.model, *layout)
+                events += buckets[(*key, math.inf)][GROWTH]
+                within_lower += buckets[(*key, lower)][GROWTH]
+                within_upper += buckets[(*key, upper)][GROWTH]
+                seconds = np.maximum(seconds, buckets[(*key, math.inf)][counters.SECONDS])
+            yield indicator, np.maximum([events, events - within_upper, events - within_lower, seconds], 0)
+
+    def _edges(self, indicator: Indicator) -> dict[Layout, tuple[float, float]]:
+        """The nearest edge at or below the threshold, and at or above it."""
+        threshold, around = float(indicator.under or 0), {}
+        for layout, labels in self.layouts(indicator.model, indicator.kind).items():
+            edges, edge = {-math.inf, math.inf, *map(float, labels)}, threshold
+            # Triton times in whole milliseconds, so the exporter judges 100 ms by the edge at 101.
+            if layout.source == SloSource.HISTOGRAM.value and threshold not in edges:
+                edge = next(iter(edges & {round(threshold + 0.001, 9)}), threshold)
+            around[layout] = (max(e for e in edges if e <= edge), min(e for e in edges if e >= edge))
+        return around

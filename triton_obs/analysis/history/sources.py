@@ -1,0 +1,161 @@
+"""The series from which an indicator can be counted. Each source yields rows as indicator.py names them."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from triton_obs.analysis.history import counters
+from triton_obs.analysis.history.catalogue import Catalogue
+from triton_obs.analysis.history.counters import GROWTH, Counters, Group, growth
+from triton_obs.analysis.history.indicator import BAD, BAD_AT_MOST, EVENTS, ROWS, SECONDS, Indicator
+from triton_obs.analysis.history.steps import Steps
+from triton_obs.analysis.prometheus import Floats, Prometheus
+from triton_obs.analysis.scope import Model, one_of
+from triton_obs.bundle.promql import labels, select
+from triton_obs.bundle.rules.uptime import HANDOVER
+from triton_obs.series import exported, recorded
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY, Accuracy
+from triton_obs.series.recorded import Count
+from triton_obs.spec.model import MINUTE
+
+Found = Iterator[tuple[Indicator, Floats]]
+
+
+class Source(ABC):
+    name: str  # as results state it
+
+    def __init__(self, prometheus: Prometheus, catalogue: Catalogue) -> None:
+        self.prometheus, self.catalogue = prometheus, catalogue
+
+    @abstractmethod
+    def may_count(self, indicator: Indicator) -> bool: ...
+
+    @abstractmethod
+    def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found: ...
+
+    @abstractmethod
+    def accuracy(self, indicator: Indicator) -> Accuracy: ...
+
+
+def models_of(indicators: Iterable[Indicator]) -> tuple[str, ...]:
+    """Matchers for the indicators' models, and at worst a few more."""
+    values = zip(*(indicator.model for indicator in indicators), strict=True)
+    return tuple(one_of(label, some) for label, some in zip(MODEL_KEY, values, strict=True))
+
+
+def least_trusted(accuracies: Collection[str | None]) -> Accuracy | None:
+    ranked = (Accuracy.ESTIMATE, Accuracy.UPPER_BOUND, Accuracy.EXACT)
+    return next((accuracy for accuracy in ranked if accuracy.value in accuracies), None)
+
+
+def counts(events: Floats, bad: Floats | float, seconds: Floats) -> Floats:
+    return np.array(np.broadcast_arrays(events, bad, bad, seconds))
+
+
+class _Stored(Source):
+    """Counts that were made at the time, for the spec that was installed."""
+
+    metric: object
+
+    def may_count(self, indicator: Indicator) -> bool:
+        return self.catalogue.has(indicator.model, self.metric, slo=indicator.stored_as)
+
+    def accuracy(self, indicator: Indicator) -> Accuracy:
+        if indicator.kind in ("uptime", "custom"):
+            return Accuracy.EXACT
+        stated = self.catalogue.within(indicator.model, exported.SLO_SOURCE, slo=indicator.stored_as)
+        accuracies = {source.get("accuracy") for source in stated}
+        return least_trusted(accuracies) or Accuracy.ESTIMATE
+
+    def _matchers(self, indicators: Sequence[Indicator]) -> tuple[str, ...]:
+        return (*models_of(indicators), one_of("slo", (indicator.stored_as for indicator in indicators)))
+
+
+class Recorded(_Stored):
+    name = "rules"
+    metric = recorded.INCREASE
+
+    def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found:
+        series = select(self.metric, *self._matchers(indicators)) + self.prometheus.tile(steps.length)
+        rows = {
+            Count.EVENTS.value: [EVENTS],
+            Count.BAD.value: [BAD, BAD_AT_MOST],
+            Count.SECONDS.value: [SECONDS],
+        }
+        found: dict[Group, Floats] = defaultdict(lambda: np.zeros((ROWS, steps.count)))
+        for row in steps.read(self.prometheus, f"max by {labels(SLO_KEY, 'of')} (sum_over_time({series}))"):
+            for index in rows.get(row.labels.get("of", ""), ()):
+                found[(*Model.of(row.labels), row.labels["slo"])][index, row.steps] = row.values
+        for indicator in indicators:
+            if (key := (*indicator.model, indicator.stored_as)) in found:
+                yield indicator, found[key]
+
+
+class SloCounters(_Stored):
+    name = "slo_counters"
+    metric = exported.SLO_EVENTS
+
+    def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found:
+        matchers = self._matchers(indicators)
+        events, bad = (
+            growth(self.prometheus, Counters(str(metric), SLO_KEY, ("pod", "version"), matchers), steps)
+            for metric in (exported.SLO_EVENTS, exported.SLO_BAD_EVENTS)
+        )
+        for indicator in indicators:
+            key = (*indicator.model, indicator.stored_as)
+            if key in events and key in bad:
+                yield indicator, counts(events[key][GROWTH], bad[key][GROWTH], events[key][counters.SECONDS])
+
+
+class ModelUp(Source):
+    """Uptime as the exporters saw it. The rules also hear from kube-state-metrics of pods that are gone."""
+
+    name = "model_up"
+
+    def may_count(self, indicator: Indicator) -> bool:
+        always_on = indicator.kind == "uptime" and not indicator.scales_to_zero
+        return always_on and self.catalogue.has(indicator.model, exported.MODEL_UP)
+
+    def accuracy(self, indicator: Indicator) -> Accuracy:
+        return Accuracy.UPPER_BOUND
+
+    def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found:
+        series = select(exported.MODEL_UP, *models_of(indicators))
+        up = f"max by {labels(MODEL_KEY)} (max_over_time({series}{HANDOVER}))"
+        each_minute = f"[{steps.length - 1}s:1m]"
+        found: dict[Model, Floats] = defaultdict(lambda: np.zeros((2, steps.count)))
+        for index, function in enumerate(("count_over_time", "sum_over_time")):
+            expression = f"{function}({up}{each_minute})"
+            for row in steps.read(self.prometheus, expression):
+                found[Model.of(row.labels)][index, row.steps] = row.values * MINUTE
+        for indicator in indicators:
+            if indicator.model in found:
+                seen, serving = found[indicator.model]
+                yield indicator, counts(seen, seen - serving, seen)
+
+
+class Custom(Source):
+    name = "custom_counters"
+
+    def may_count(self, indicator: Indicator) -> bool:
+        return indicator.kind == "custom"
+
+    def accuracy(self, indicator: Indicator) -> Accuracy:
+        return Accuracy.EXACT
+
+    def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found:
+        for selectors in {(str(indicator.total), str(indicator.bad)) for indicator in indicators}:
+            total, bad = (
+                growth(
+                    self.prometheus, Counters(each, ("cluster",), None, created_beside=selectors[0]), steps
+                )
+                for each in selectors
+            )
+            for indicator in indicators:
+                key = (indicator.model.cluster,)
+                if (indicator.total, indicator.bad) == selectors and key in total:
+                    # Many programs create a counter at its first event.
+                    failed = bad[key][GROWTH] if key in bad else 0.0
+                    yield indicator, counts(total[key][GROWTH], failed, total[key][counters.SECONDS])

@@ -1,0 +1,136 @@
+"""A report as HTML, Markdown, CSV or JSON. In each, users' text stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from triton_obs import __version__
+from triton_obs.analysis import figures
+from triton_obs.analysis.report import plot, tables
+from triton_obs.analysis.report.gather import Report
+from triton_obs.analysis.report.usage import Usage
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY
+
+FORMATS = {"html": (".html", ".htm"), "markdown": (".md",), "csv": (".csv",), "json": (".json",)}
+
+# The columns of the tables that can be empty. That of the SLOs cannot.
+_COLUMNS = {
+    "incidents": (
+        *(*SLO_KEY, "owner", "start", "end"),
+        *("alert", "severity", "alerted", "events", "bad_events", "budget_spent"),
+    ),
+    "versions": (*MODEL_KEY, "version", "first_request", "last_request", "requests", "failed"),
+    "models": (*MODEL_KEY, "owner", "gpu_hours", "energy_kwh"),
+    "owners": ("owner", "gpu_hours", "energy_kwh"),
+}
+TABLES = ("slos", *_COLUMNS)
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.|:(?=//)")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+
+
+def render(report: Report, form: str, table: str = "slos") -> str:
+    """`table` is the one that CSV holds."""
+    if form == "html":
+        return _html(report)
+    if form == "markdown":
+        return "\n".join(_markdown(report)) + "\n"
+    data = _data(report)
+    if form == "csv":
+        return _csv(_COLUMNS.get(table) or list(data[table][0]), data[table])
+    return json.dumps(data, indent=2, allow_nan=False) + "\n"
+
+
+def _subtitle(report: Report) -> str:
+    where = (f"{name} {value}" for name, value in vars(report.scope).items() if value)
+    return ", ".join([str(report.period), *where])
+
+
+def _html(report: Report) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        subtitle=_subtitle(report),
+        headline=tables.headline(report),
+        attainment=tables.attainment(report),
+        plots=[(found, plot.plot(burn_down, report.period)) for found, burn_down in report.burn_downs],
+        details=tables.details(report),
+        frame=plot,
+        figures=figures,
+        digest=report.digest,
+        release=__version__,
+    )
+
+
+def _markdown(report: Report) -> Iterator[str]:
+    def text(words: str) -> str:
+        return _MARKUP.sub(r"\\\g<0>", "".join(char if char.isprintable() else " " for char in words))
+
+    def row(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    summary = ", ".join(f"{figure} {meaning}" for figure, meaning in tables.headline(report))
+    yield from ("# SLO report", "", f"{text(_subtitle(report))}: {text(summary)}.")
+    for table in (tables.attainment(report), *tables.details(report)):
+        yield from ("", f"## {table.title}", "")
+        if not table.rows:
+            yield table.if_empty
+            continue
+        yield from (table.about, "") if table.about else ()
+        yield row(table.header)
+        yield row("--:" if column in table.numbers else "---" for column in range(len(table.header)))
+        yield from (row(map(text, cells)) for cells in table.rows)
+
+
+def _data(report: Report) -> dict[str, Any]:
+    iso = report.period.iso
+
+    def used(each: Usage) -> tuple[object, ...]:
+        return *(each.model or ()), each.owner, each.gpu_hours, each.energy_kwh
+
+    rows: dict[str, Iterable[tuple[object, ...]]] = {
+        "incidents": (
+            (
+                *(*each.slo.labels().values(), iso(each.start), iso(each.end)),
+                *(each.firing.alert, each.firing.severity, iso(each.firing.start)),
+                *(each.events, each.bad, each.budget_spent),
+            )
+            for each in report.incidents
+        ),
+        "versions": (
+            (*each.model, each.version, iso(each.first), iso(each.last), each.requests, each.failed)
+            for each in report.versions
+        ),
+        "models": map(used, report.models),
+        "owners": map(used, report.owners),
+    }
+    return {
+        "period": report.period.as_json(),
+        "spec_digest": report.digest,
+        "slos": [each.as_json() for each in report.slos],
+        **{name: [dict(zip(_COLUMNS[name], row, strict=True)) for row in rows[name]] for name in _COLUMNS},
+    }
+
+
+def _csv(columns: Iterable[str], rows: list[dict[str, object]]) -> str:
+    def cell(value: object) -> object:
+        if isinstance(value, list):
+            return " ".join(value)
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        # A spreadsheet would run it.
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    text = io.StringIO()
+    # Quoted, so that a spreadsheet which splits on semicolons finds no formula within a name either.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([columns, *(map(cell, row.values()) for row in rows)])
+    return text.getvalue()

@@ -1,0 +1,169 @@
+"""A report's tables in words, which the page and the Markdown share."""
+
+from dataclasses import dataclass
+
+from triton_obs.analysis import figures
+from triton_obs.analysis.report import usage
+from triton_obs.analysis.report.gather import Report
+from triton_obs.analysis.slos import Attainment
+from triton_obs.series import alerts
+from triton_obs.spec.units import format_percent
+
+WORST_INCIDENTS = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    about: str
+    header: tuple[str, ...]
+    numbers: range  # the columns that hold them
+    rows: list[tuple[str, ...]]
+    if_empty: str = ""
+
+
+def headline(report: Report) -> list[tuple[str, str]]:
+    """Figures, each with what it is."""
+    verdicts, used = [each.verdict for each in report.slos], usage.total(report.models)
+    coverage = sum(each.coverage for each in report.slos) / len(report.slos)
+    return [
+        (f"{verdicts.count('met')} of {len(verdicts)}", "SLOs met"),
+        *((str(verdicts.count(v)), v) for v in ("missed", "undecided", "no data", "idle") if v in verdicts),
+        (str(len(report.incidents)), "incident" if len(report.incidents) == 1 else "incidents"),
+        (figures.share(coverage), "data coverage"),
+        *([] if used.gpu_hours is None else [(_amount(used.gpu_hours), "GPU-hours")]),
+        *([] if used.energy_kwh is None else [(_amount(used.energy_kwh), "kWh")]),
+    ]
+
+
+def attainment(report: Report) -> Table:
+    return Table(
+        "Attainment",
+        "The budget is the bad events that the target allows among those of the period.",
+        ("Model", "SLO", "Owner", "Target", "Attained", "Events", "Bad", "Budget spent", "Verdict"),
+        range(3, 8),
+        [
+            (
+                str(each.slo.model),
+                each.slo.objective.slo,
+                each.slo.entry.owner,
+                format_percent(each.slo.objective.target),
+                figures.attained(each),
+                _count(each, each.events),
+                figures.between(_count(each, each.bad), _count(each, each.bad_at_most)),
+                figures.budget_spent(each),
+                figures.verdict(each),
+            )
+            for each in report.slos
+        ],
+    )
+
+
+def details(report: Report) -> list[Table]:
+    return [_incidents(report), _versions(report), *_gpus(report), _coverage(report)]
+
+
+def _incidents(report: Report) -> Table:
+    left_out = len(report.incidents) - WORST_INCIDENTS
+    return Table(
+        "Worst incidents",
+        "Burning that this spec alerts on, replayed from the counts."
+        + (f" The JSON and CSV reports list {left_out:,} more." if left_out > 0 else ""),
+        ("Model", "SLO", "Began", "Alert", "Lasted", "Bad share", "Budget spent"),
+        range(4, 7),
+        [
+            (
+                str(each.slo.model),
+                each.slo.objective.slo,
+                report.period.local(each.start),
+                f"{'page' if each.firing.severity == alerts.PAGE else 'ticket'} "
+                f"after {figures.lasting(max(each.firing.start - each.start, 0))}",
+                figures.lasting(each.end - each.start),
+                figures.share(min(each.bad / max(each.events, 1), 1), 1),
+                figures.spent(each.budget_spent),
+            )
+            for each in report.incidents[:WORST_INCIDENTS]
+        ],
+        "No burn alert fires on the data that there is.",
+    )
+
+
+def _versions(report: Report) -> Table:
+    return Table(
+        "Versions",
+        "Times are to within half an hour.",
+        ("Model", "Version", "First request", "Last request", "Requests", "Failed", "Failed share"),
+        range(4, 7),
+        [
+            (
+                str(each.model),
+                each.version,
+                report.period.local(each.first),
+                report.period.local(each.last),
+                f"{each.requests:,.0f}",
+                "unknown" if each.failed is None else f"{each.failed:,.0f}",
+                figures.NONE if each.failed is None else figures.share(each.failed / each.requests, 3),
+            )
+            for each in report.versions
+        ],
+        "Prometheus has no requests by version in this period.",
+    )
+
+
+def _gpus(report: Report) -> list[Table]:
+    if not report.models:
+        missing = "No model's GPU use was recorded: the models run on CPUs, or the exporter reads no GPU."
+        return [Table("GPU-hours and energy", "", (), range(0), [], missing)]
+    everything = usage.total(report.models).gpu_hours
+
+    def amounts(used: usage.Usage) -> tuple[str, ...]:
+        known = everything and used.gpu_hours is not None
+        part = figures.share((used.gpu_hours or 0) / (everything or 1), 1) if known else figures.NONE
+        return _amount(used.gpu_hours), part, _amount(used.energy_kwh)
+
+    columns = ("GPU-hours", "Share", "Energy (kWh)")
+    return [
+        Table(
+            "GPU-hours and energy by owner",
+            "Estimates of each model's part in its GPUs' busy time. An idle GPU's hours and energy are nobody's.",
+            ("Owner", *columns),
+            range(1, 4),
+            [(each.owner, *amounts(each)) for each in report.owners],
+        ),
+        Table(
+            "GPU-hours and energy by model",
+            "",
+            ("Model", "Owner", *columns),
+            range(2, 5),
+            [(str(each.model), each.owner, *amounts(each)) for each in report.models],
+        ),
+    ]
+
+
+def _coverage(report: Report) -> Table:
+    return Table(
+        "Data coverage",
+        "Every figure above is of the time observed. Nothing is known of the rest.",
+        ("Model", "SLO", "Observed", "Accuracy", "Counted from"),
+        range(2, 3),
+        [
+            (
+                str(each.slo.model),
+                each.slo.objective.slo,
+                figures.share(each.coverage, 1),
+                figures.ACCURACIES[each.accuracy],
+                each.remedy or ", ".join(each.sources),
+            )
+            for each in sorted(report.slos, key=lambda each: (round(each.coverage, 3), each.slo.key))
+        ],
+    )
+
+
+def _count(found: Attainment, count: float) -> str:
+    if found.verdict == "no data":
+        return figures.NONE
+    return f"{count:,.0f}{' s' if found.slo.objective.kind == 'uptime' else ''}"
+
+
+def _amount(value: float | None) -> str:
+    return figures.NONE if value is None else f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 3}f}"

@@ -1,0 +1,228 @@
+"""A spec applied to the models that Prometheus knows, and how each of its SLOs fared."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Literal
+
+from triton_obs.analysis.history.catalogue import SERVED
+from triton_obs.analysis.history.indicator import Indicator
+from triton_obs.analysis.history.outcomes import hands_off
+from triton_obs.analysis.history.reader import History
+from triton_obs.analysis.history.sources import least_trusted
+from triton_obs.analysis.scope import Model
+from triton_obs.bundle.promql import labels, select
+from triton_obs.errors import CheckFailed
+from triton_obs.series import recorded, traffic
+from triton_obs.series.labels import OTHER, SLO_KEY, Accuracy
+from triton_obs.spec.model import Entry, Objective, Spec
+from triton_obs.spec.units import format_threshold
+
+Verdict = Literal["met", "missed", "undecided", "idle", "no data"]
+
+
+@dataclass(frozen=True)
+class Slo:
+    model: Model
+    entry: Entry
+    objective: Objective
+    indicator: Indicator
+
+    @property
+    def key(self) -> tuple[Model, str]:
+        return self.model, self.objective.slo
+
+    @property
+    def budget(self) -> float:
+        return float(self.objective.budget)
+
+    def labels(self) -> dict[str, str]:
+        return {**self.model.labels(), "slo": self.objective.slo, "owner": self.entry.owner}
+
+
+@dataclass(frozen=True)
+class Attainment:
+    """One SLO over the period. Where its bad events are known only within bounds, `bad` is the lower."""
+
+    slo: Slo
+    events: float
+    bad: float
+    bad_at_most: float
+    coverage: float  # the share of the period that was observed
+    sources: tuple[str, ...]
+    accuracy: Accuracy
+    remedy: str  # where there is no data
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.events:
+            return "idle" if self.coverage else "no data"
+        # In decimal, so that one failure in a thousand meets 99.9%.
+        allowed = Decimal(self.events) * self.slo.objective.budget
+        return "missed" if self.bad > allowed else "met" if self.bad_at_most <= allowed else "undecided"
+
+    def good_share(self, bad: float) -> float | None:
+        return max(0.0, 1 - bad / self.events) if self.events else None
+
+    def budget_spent(self, bad: float) -> float | None:
+        return bad / self.events / self.slo.budget if self.events else None
+
+    def as_json(self) -> dict[str, Any]:
+        measured = self.verdict != "no data"
+        return {
+            **self.slo.labels(),
+            "kind": self.slo.objective.kind,
+            "target": float(self.slo.objective.target),
+            "verdict": self.verdict,
+            "attainment": self.good_share(self.bad),
+            "attainment_at_worst": self.good_share(self.bad_at_most),
+            "budget_spent": self.budget_spent(self.bad),
+            "budget_spent_at_worst": self.budget_spent(self.bad_at_most),
+            "events": self.events if measured else None,
+            "bad_events": self.bad if measured else None,
+            "bad_events_at_worst": self.bad_at_most if measured else None,
+            "coverage": self.coverage,
+            "accuracy": self.accuracy.value,
+            "sources": list(self.sources),
+            "remedy": self.remedy or None,
+        }
+
+
+def slos_of(spec: Spec, history: History) -> list[Slo]:
+    """Each model's, with those of named models that were never seen. Counts are sought under their names."""
+    scope, models = history.scope, _models(spec, history)
+    applies = [(model, entry) for model in models if (entry := spec.entry_for(model.namespace, model.name))]
+    # An entry that yields to one with a namespace has a model all the same.
+    seen = {(namespace, model.name) for model in models for namespace in (None, model.namespace)}
+    named = [
+        entry
+        for entry in spec.entries
+        if not entry.is_glob and (not scope.namespace or entry.namespace in (None, scope.namespace))
+    ]
+    applies += [
+        (Model("", entry.namespace or "", entry.name), entry)
+        for entry in named
+        if (entry.namespace, entry.name) not in seen and (entry.namespace or not scope.namespace)
+    ]
+    slos = [
+        _slo(model, entry, objective)
+        for model, entry in applies
+        for objective in entry.objectives
+        if objective.kind != "custom" and not (model.name == OTHER and objective.kind == "uptime")
+    ]
+    slos += (slo for entry in named for slo in _custom(entry, history))
+    return sorted(slos, key=lambda slo: slo.model)
+
+
+def as_drafts(slos: list[Slo], history: History) -> list[Slo]:
+    """For a spec that may not be the installed one, whose names may have stood for other counts."""
+    renamed = any(slo.objective.under and slo.objective.slo != _plain_name(slo.objective) for slo in slos)
+    thresholds = _stored_thresholds(history) if renamed else {}
+
+    def stored_as(slo: Slo) -> str:
+        objective = slo.objective
+        if objective.under is not None:
+            same = thresholds.get(slo.key) == {float(objective.under)}
+            return objective.slo if same else _plain_name(objective)
+        return "" if objective.kind == "custom" or slo.indicator.failures != Entry.failures else objective.slo
+
+    return [replace(slo, indicator=replace(slo.indicator, stored_as=stored_as(slo))) for slo in slos]
+
+
+def attainment(slo: Slo, history: History) -> Attainment:
+    events, bad, at_most, seconds = (
+        round(float(count), 3) for count in history.records[slo.indicator].total(history.period)
+    )
+    sources = history.sources_of(slo.indicator) if events or seconds else []
+    accuracies = {source.accuracy(slo.indicator).value for source in sources}
+    return Attainment(
+        slo,
+        events,
+        bad,
+        at_most,
+        coverage=min(1.0, seconds / history.period.seconds),
+        sources=tuple(source.name for source in sources),
+        accuracy=least_trusted(accuracies) or Accuracy.NONE,
+        remedy="" if sources else _remedy(slo, history),
+    )
+
+
+def require_data(attainments: list[Attainment], history: History) -> None:
+    if any(each.verdict != "no data" for each in attainments):
+        return
+    known = sorted(map(str, history.catalogue.models(*SERVED, recorded.INCREASE)))
+    remedies = [f"{each.slo.model} {each.slo.objective.slo}: {each.remedy}" for each in attainments[:10]]
+    hints = (
+        [f"It knows {', '.join(known[:10])}{' and others' if known[10:] else ''}.", *remedies]
+        if known
+        else ["It has no series of Triton's then. Check the period, the tenant, --namespace and --cluster."]
+    )
+    headline = f"{history.prometheus.url} has no data for any SLO of the spec, from {history.period}."
+    raise CheckFailed("\n".join([headline, *hints]))
+
+
+def _models(spec: Spec, history: History) -> list[Model]:
+    catalogue = history.catalogue
+    custom = {o.slo for entry in spec.entries for o in entry.objectives if o.kind == "custom"}
+    # A store that keeps recorded series for longer than raw ones has only these.
+    judged = {
+        model
+        for model in catalogue.models(recorded.INCREASE)
+        if any(series.get("slo") not in custom for series in catalogue.within(model, recorded.INCREASE))
+    }
+    return sorted(catalogue.models(*SERVED) | judged)
+
+
+def _slo(model: Model, entry: Entry, objective: Objective) -> Slo:
+    indicator = Indicator(
+        model,
+        objective.kind,
+        objective.slo,
+        objective.under,
+        entry.failures if objective.kind == "availability" else Entry.failures,
+        objective.total,
+        objective.bad,
+        scales_to_zero=entry.scale_to_zero and objective.kind == "uptime",
+    )
+    return Slo(model, entry, objective, indicator)
+
+
+def _custom(entry: Entry, history: History) -> Iterator[Slo]:
+    """A custom SLO has the spec's namespace and model, in each cluster that has its counters."""
+    for objective in entry.objectives:
+        if objective.total:
+            found = history.prometheus.series([objective.total], history.period.start, history.period.end)
+            clusters = {series.get("cluster", "") for series in found}
+            if history.scope.cluster:
+                clusters &= {history.scope.cluster, ""}
+            for cluster in sorted(clusters) or [""]:
+                yield _slo(Model(cluster, entry.namespace or "", entry.name), entry, objective)
+
+
+def _plain_name(objective: Objective) -> str:
+    return f"{objective.kind.replace('_', '-')}-{format_threshold(objective.under or Decimal())}"
+
+
+def _stored_thresholds(history: History) -> dict[tuple[Model, str], set[float]]:
+    series = select(traffic.THRESHOLD, *history.scope.matchers())
+    found: dict[tuple[Model, str], set[float]] = {}
+    for row in history.steps.read(history.prometheus, f"max by {labels(SLO_KEY)} ({series})"):
+        found[Model.of(row.labels), row.labels.get("slo", "")] = set(row.values.tolist())
+    return found
+
+
+def _remedy(slo: Slo, history: History) -> str:
+    kind = slo.objective.kind
+    if kind == "custom":
+        return f"Nothing matches {slo.objective.total} in the period."
+    if slo.model not in history.catalogue.models(*SERVED):
+        return "Prometheus has no series of this model in the period. Check its name and namespace."
+    if kind == "availability" and hands_off(history.catalogue, slo.model):
+        return (
+            "Triton cannot tell how a Python model's stream ends. Use a custom SLO on a gateway's counters."
+        )
+    if kind == "availability":
+        return "Prometheus has no counters of its requests by outcome in the period."
+    if kind == "uptime":
+        return "Uptime is known only while the exporter runs and, with scale_to_zero, the rules too."
+    return "Neither this threshold nor a histogram was kept. Install the objective, or turn on traces."

@@ -1,0 +1,99 @@
+"""`triton-obs report`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from triton_obs.analysis import period
+from triton_obs.analysis.prometheus import Prometheus
+from triton_obs.analysis.report import FORMATS, TABLES, gather, render
+from triton_obs.analysis.scope import Scope
+from triton_obs.cli.prometheus_options import (
+    json_option,
+    period_options,
+    progress,
+    prometheus_options,
+    scope_options,
+)
+from triton_obs.errors import UserError
+from triton_obs.spec import load_spec
+
+_PAGE = Path("report.html")
+_STDOUT = Path("-")
+
+
+@click.command("report")
+@click.argument("spec_path", metavar="SPEC", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help=f"Where to write, or - for stdout.  [default: {_PAGE} for HTML, else stdout]",
+)
+@click.option(
+    "--format", "form", type=click.Choice(list(FORMATS)), help="[default: by FILE's ending, else html]"
+)
+@click.option("--table", type=click.Choice(TABLES), help="The one that CSV holds.  [default: slos]")
+@click.option("--month", metavar="YYYY-MM", help="A calendar month, or `last`.")
+@period_options
+@scope_options
+@json_option
+@prometheus_options()
+def command(
+    spec_path: Path,
+    output: Path | None,
+    form: str | None,
+    table: str | None,
+    month: str | None,
+    since: str | None,
+    until: str | None,
+    timezone: str,
+    scope: Scope,
+    as_json: bool,
+    prometheus: Prometheus,
+) -> None:
+    """Report how SPEC's SLOs fared over its rolling window or a calendar month, and what the models used."""
+    if as_json and form not in (None, "json"):
+        raise UserError(f"--json and --format {form} disagree. Give one of them.")
+    form = "json" if as_json else form or _format_of(output)
+    if table and form != "csv":
+        raise UserError("--table is for CSV. The other formats hold every table.")
+    if month and (since or until):
+        raise UserError("Give either --month, or --since and --until.")
+    output = output or (_PAGE if form == "html" else _STDOUT)
+    if output.resolve() == spec_path.resolve():
+        raise UserError(f"{output} is the spec. Write the report to another file.")
+    spec, zone = load_spec(spec_path, cluster=scope.cluster), period.time_zone(timezone)
+    when = period.calendar_month(month, zone) if month else period.between(since, until, spec.window, zone)
+    with progress() as say:
+        text = render(gather(prometheus, spec, scope, when, say), form, table or "slos").encode()
+    if output == _STDOUT:
+        click.echo(text, nl=False)
+    else:
+        _write(output, text)
+        click.echo(f"{output}: the report from {when}.", err=True)
+
+
+def _format_of(output: Path | None) -> str:
+    suffix = output.suffix.lower() if output else ""
+    return next((form for form, suffixes in FORMATS.items() if suffix in suffixes), "html")
+
+
+def _write(path: Path, content: bytes) -> None:
+    """A full disk leaves the previous report as it was."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            draft.write_bytes(content)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
