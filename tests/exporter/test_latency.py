@@ -64,12 +64,16 @@ def test_fractions_of_an_estimate_add_up_and_a_new_source_counts_nothing_again(t
 
 @pytest.mark.slow
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
-@given(st.lists(st.integers(0, 10**7), min_size=5, max_size=5).map(sorted), st.integers(1, 10**7))
-def test_an_estimate_stays_between_its_neighbouring_quantiles(values, threshold):
+@given(
+    st.lists(st.integers(0, 10**7), min_size=5, max_size=5).map(sorted),
+    st.integers(1, 10**7),
+    st.integers(1, 10**4),
+)
+def test_an_estimate_stays_between_its_neighbouring_quantiles(values, threshold, in_window):
     quantiles = dict(zip(QUANTILES, values, strict=True))
     most = 1 - max((float(rank) for rank, value in quantiles.items() if value <= threshold), default=0)
     least = 1 - min((float(rank) for rank, value in quantiles.items() if value > threshold), default=1)
-    assert least - 1e-12 <= share_over(quantiles, threshold) <= most + 1e-12
+    assert least - 1e-12 <= share_over(quantiles, threshold, in_window) <= most + 1e-12
 
 
 def vllm_histogram(name, counts):

@@ -13,7 +13,7 @@ from triton_obs.triton.metrics import FIRST_RESPONSE
 # In milliseconds. Besides the thresholds, these give dashboards their percentiles.
 _BUCKETS = (1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000)
 # Shares of requests above a quantile. These give p50, p95 and p99, and show a model that is all slow.
-_TAILS = tuple(map(Decimal, ("0.95", "0.5", "0.05", "0.01")))
+_TAILS = tuple(map(Decimal, ("0.95", "0.5", "0.25", "0.05", "0.01")))
 _MOST_QUANTILES = 16  # Triton visits each of them for every request
 _RANK_ERROR = Decimal("0.05")  # as a share of the tail
 

@@ -10,7 +10,9 @@ from itertools import accumulate, pairwise
 from triton_obs.exporter.page import Histogram
 from triton_obs.triton.metrics import FIRST_RESPONSE, Values, total
 
+SUMMARY_WINDOW = 54.0  # seconds; Triton's holds 48 to 60
 _SMOOTH_SPAN = math.log(4)
+_RANKS_LOW = 1.5  # measured: each of Triton's quantiles is this many requests short of its rank
 
 
 def histogram(counts: Values, family: str) -> Histogram | None:
@@ -59,10 +61,10 @@ def without(observed: Histogram, durations: Sequence[float]) -> Histogram:
     return Histogram(observed.edges, tuple(accumulate(buckets)), time)
 
 
-def share_over(quantiles: Mapping[str, float], threshold: float) -> float | None:
+def share_over(quantiles: Mapping[str, float], threshold: float, in_window: float = math.inf) -> float | None:
     """Estimates the share of values above `threshold`, between the neighbouring quantiles' shares.
 
-    None if the summary's window is empty.
+    `in_window` is how many values the quantiles are of. None if the summary's window is empty.
     """
     points = sorted((float(rank), value) for rank, value in quantiles.items() if not math.isnan(value))
     if not points:
@@ -73,8 +75,10 @@ def share_over(quantiles: Mapping[str, float], threshold: float) -> float | None
             if low > 0 and rank < 1:
                 # Latency tails are close to a power law: straight where both axes are logarithmic.
                 position = _position(math.log(threshold / low), math.log(value / threshold))
-                return (1 - low_rank) * math.pow((1 - rank) / (1 - low_rank), position)
-            return 1 - low_rank - (rank - low_rank) * (threshold - low) / (value - low)
+                share = (1 - low_rank) * math.pow((1 - rank) / (1 - low_rank), position)
+            else:
+                share = 1 - low_rank - (rank - low_rank) * (threshold - low) / (value - low)
+            return min(share + _RANKS_LOW / in_window, 1 - low_rank)
         low_rank, low = rank, value
     return 0.0
 

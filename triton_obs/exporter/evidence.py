@@ -28,6 +28,7 @@ class Evidence:
     release: Release | None
     handed_off: bool  # Triton's successes and durations end where the model's real work begins
     outcomes: dict[Outcome, float]  # users' requests, by Triton's counters
+    recent_successes: float  # about as many as the summaries hold
     probe_durations: list[float] = field(default_factory=list)  # of probes taken out of `outcomes`
     coverage: Coverage | None = None  # None without a receiver
     traces: ModelTraces | None = None

@@ -95,7 +95,9 @@ def _from_summaries(evidence: Evidence, threshold: float) -> Measure | None:
         return None
     events = bad = 0.0
     for count, time, quantiles in evidence.activity.summaries:
-        share = share_over(quantiles, threshold * 1e6) if count else None
+        share = (
+            share_over(quantiles, threshold * 1e6, max(evidence.recent_successes, count)) if count else None
+        )
         if share is not None:
             events += count
             bad += count * share

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from triton_obs.exporter import details
 from triton_obs.exporter.counting import Counted
-from triton_obs.exporter.coverage import Coverage
+from triton_obs.exporter.coverage import Coverage, Recent
+from triton_obs.exporter.distributions import SUMMARY_WINDOW
 from triton_obs.exporter.evidence import Evidence, outcomes_of
 from triton_obs.exporter.increments import Activity
 from triton_obs.exporter.ledger import Ledger
@@ -35,6 +36,7 @@ class _Memory:
 
     slos: SloCounts = field(default_factory=SloCounts)
     coverage: Coverage | None = None
+    successes: Recent = field(default_factory=lambda: Recent(SUMMARY_WINDOW))
     is_vllm: bool = False
 
 
@@ -57,7 +59,7 @@ class Versions:
         may_stream = set()
         for key, entry in entries.items():
             memory = self._memories[key]
-            evidence = self._evidence(key, memory, counted)
+            evidence = self._evidence(key, memory, counted, now)
             self._probes.deduct(evidence, self._sources.polled)
             if self._traces:
                 # A crash takes its last spans with it, which says nothing of the next process.
@@ -73,10 +75,12 @@ class Versions:
         if self._traces:
             self._traces.set_streaming(may_stream)
 
-    def _evidence(self, key: VersionId, memory: _Memory, counted: Counted) -> Evidence:
+    def _evidence(self, key: VersionId, memory: _Memory, counted: Counted, now: float) -> Evidence:
         activity = counted.activities.get(key) or Activity()
         config = self._sources.configs.get(key)
         memory.is_vllm |= not _SIGNS_OF_VLLM.isdisjoint(activity.counts)
+        if activity.summaries:
+            memory.successes.add(now, nv.total(activity.counts, nv.SUCCESS))
         return Evidence(
             key,
             activity,
@@ -86,6 +90,7 @@ class Versions:
             release=self._sources.release,
             handed_off=memory.is_vllm or (config is not None and config.streams and config.runs_python),
             outcomes=outcomes_of(activity.counts),
+            recent_successes=memory.successes.sum,
         )
 
     def _add_traces(self, evidence: Evidence, coverage: Coverage, now: float) -> None:
