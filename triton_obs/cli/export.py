@@ -16,6 +16,7 @@ from triton_obs.cli.fleet_options import fleet_options
 from triton_obs.errors import UserError
 from triton_obs.exporter.budget import Budget, Limits
 from triton_obs.exporter.fleet.member import Observing
+from triton_obs.exporter.fleet.memory import use_one_heap
 from triton_obs.exporter.fleet.settings import FleetSettings
 from triton_obs.exporter.fleet.shard import Fleet
 from triton_obs.exporter.gpu.options import JoinOptions, join_options, local_extensions
@@ -107,6 +108,7 @@ def command(
             stack.enter_context(_receiver(*otlp_listen, otlp_forward)) if otlp_listen and not once else None
         )
         if fleet:
+            use_one_heap()
             shard = Fleet(fleet, Observing(timing, access, join, once))
             shard.check()
             subject, identity = f"the pods that {fleet.api.url} lists", ("", "")

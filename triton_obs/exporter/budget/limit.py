@@ -77,10 +77,13 @@ class Budget:
         else:
             self._admitted = None
         self._previous = pages
-        pages = _with_leaving(self._folder.fold(pages, route, now), room)
+        folded, shown = self._folder.fold(pages, route, now), wanted
+        if folded.pages is not pages:
+            pages = _with_leaving(folded, room)
+            shown = _total(pages)
 
         report = [
-            Sample(budget.SERIES, (), _total(pages) + REPORT_SERIES),
+            Sample(budget.SERIES, (), shown + REPORT_SERIES),
             Sample(budget.SERIES_LIMIT, (), self._limits.series),
             Sample(budget.SHORTENED_SERIES, (), shortened),
             *(Sample(budget.SHED_SERIES, (kind.value,), shed[kind]) for kind in Shed),

@@ -37,6 +37,7 @@ class Fleet:
         self._dcgms = NodeDcgms(observing.timing.interval, observing.join.dcgm_access())
         self._members: dict[_Key, Member] = {}
         self._observed: frozenset[_Key] = frozenset()
+        self._slow: set[_Key] = set()
         self._departed: dict[_Key, float] = {}  # since when, oldest first
         self._last_listed: float | None = None  # Unix time, if the previous cycle saw every pod
 
@@ -98,18 +99,25 @@ class Fleet:
         """
         pages: dict[_Key, Page] = {}
 
+        durations: dict[_Key, float] = {}
+
         def observe(key: _Key) -> None:
+            started = time.monotonic()
             try:
                 pages[key] = self._members[key].observe(spec, address_is_sure=sightings[key].fresh)
             except Exception:  # one pod must not take the others with it
                 _log.exception("%s/%s: the cycle failed", *key)
+            durations[key] = time.monotonic() - started
 
-        threads = [threading.Thread(target=observe, args=(key,), daemon=True) for key in sorted(sightings)]
+        # Those that hung last time go first, so that their timeouts run while the others are polled.
+        order = sorted(sightings, key=lambda key: key not in self._slow)
+        threads = [threading.Thread(target=observe, args=(key,), daemon=True) for key in order]
         for thread in threads:
             thread.start()
             thread.join(self._observing.timing.interval / 4 / len(threads))
         for thread in threads:
             thread.join()
+        self._slow = {key for key, seconds in durations.items() if seconds >= self._observing.timing.timeout}
         return [pages[key] for key in sorted(pages)]
 
     def _see_off(self, observed: Set[_Key], handed_over: Set[_Key], spec: Spec) -> list[Page]:
