@@ -18,6 +18,7 @@ COMMANDS = (
     "backtest",
     "report",
     "doctor",
+    "diagnose",
     "demo",
 )
 

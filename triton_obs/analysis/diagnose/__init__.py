@@ -1,0 +1,103 @@
+"""From a model's name to the likely causes of its trouble: the runbooks' tree, walked against Prometheus."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from triton_obs.analysis.diagnose import gpus, outliers, serving, work
+from triton_obs.analysis.diagnose.case import Case, grid_for
+from triton_obs.analysis.diagnose.findings import Cause, Finding, Gap, Verdict
+from triton_obs.analysis.diagnose.gaps import gaps
+from triton_obs.analysis.diagnose.incident import ERRORS, Incident
+from triton_obs.analysis.prometheus import Prometheus
+from triton_obs.analysis.scope import Model
+from triton_obs.analysis.wording import moment
+from triton_obs.series import models
+from triton_obs.series.labels import Outcome
+
+# What an ensemble's step shares with the ensemble, by running in the same Triton.
+_OF_THE_SERVER = (Cause.TRITON_DOWN, Cause.RESTART)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    model: Model
+    at: int
+    judged_from: int
+    since: int | None  # when the symptoms began
+    symptoms: list[str]
+    causes: list[Finding]  # the likeliest first
+    gaps: list[Gap]
+    observations: list[str]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.causes:
+            return Verdict.CAUSE_FOUND
+        unsure = self.symptoms or any(gap.blinding for gap in self.gaps)
+        return Verdict.CANNOT_TELL if unsure else Verdict.HEALTHY
+
+
+def diagnose(prometheus: Prometheus, model: Model, at: int, history: int) -> Diagnosis:
+    grid = grid_for(prometheus, model, at, history)
+    incident = Incident(Case(grid, model))
+    causes, symptoms, unknown = _causes(incident, (model.name,)), incident.symptoms, list(gaps(incident))
+    if not causes and (symptoms or (incident.case.reporting and not incident.case.serving)):
+        unknown.append(Gap("unexplained", "Something is wrong, and it fits none of the known causes."))
+    began = incident.onset if symptoms else None
+    return Diagnosis(
+        model,
+        at,
+        judged_from=grid.time(incident.during.start - 1),
+        since=None if began is None else grid.time(began - 1),
+        symptoms=symptoms,
+        causes=causes,
+        gaps=unknown,
+        observations=[] if symptoms else list(_observations(incident)),
+    )
+
+
+def _causes(incident: Incident, path: tuple[str, ...]) -> list[Finding]:
+    found = [*serving.findings(incident), *_steps(incident, path)]
+    found += [finding for branch in (gpus, outliers, work) for finding in branch.findings(incident)]
+    return sorted(found, key=Finding.rank)
+
+
+def _steps(incident: Incident, path: tuple[str, ...]) -> Iterator[Finding]:
+    """`path` holds the ensembles above, since an edit can make two of them each other's step in history."""
+    case = incident.case
+    down = bool(case.reporting) and not case.serving
+    if not incident.symptoms and not down:
+        return
+    suspects = []
+    for name in case.of_model(models.ENSEMBLE_STEP).names("step"):
+        if name in path:
+            continue
+        step = Incident(Case(case.grid, case.model._replace(name=name)))
+        causes = [cause for cause in _causes(step, (*path, name)) if cause.cause not in _OF_THE_SERVER]
+        if not causes or causes[0].secondary:
+            continue
+        # A step may have troubles that are not the ensemble's, so the one that fits comes first.
+        failed = step.failures(*ERRORS, Outcome.REJECTED.value).top.total(incident.during)
+        added = (step.time().over(incident.during) or 0) - (step.time().usual(incident.before) or 0)
+        fit = (not step.case.serving, failed if incident.erring else 0, added)
+        suspects.append((fit, name, causes[0]))
+    for place, (_, name, cause) in enumerate(sorted(suspects, key=lambda suspect: suspect[0], reverse=True)):
+        yield replace(
+            cause,
+            cause=Cause.ENSEMBLE_STEP,
+            summary=f"Step {name}: {cause.summary}",
+            subject={"step": name, "step_cause": cause.cause.value, **cause.subject},
+            secondary=place > 0,
+        )
+
+
+def _observations(incident: Incident) -> Iterator[str]:
+    """What was found in order, and an incident that is already over."""
+    case = incident.case
+    if case.serving:
+        yield f"Replicas that serve the model: {len(case.serving)} of {len(case.reporting)}."
+    if case.requests.total(incident.during):
+        yield f"{incident.count(incident.failures(*ERRORS, Outcome.REJECTED.value))} failed."
+        yield incident.change(incident.time()).of_time("The mean time in Triton")
+    if case.serving and (step := incident.last_trouble()) is not None:
+        yield f"There was trouble earlier. For that, add --at {moment(case.grid.time(step))}"

@@ -1,0 +1,80 @@
+"""What the data does not show. Without these, an empty answer would pass for health."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from triton_obs.analysis.diagnose import gpus
+from triton_obs.analysis.diagnose.findings import Gap
+from triton_obs.analysis.diagnose.incident import ENOUGH, Incident
+from triton_obs.analysis.replicas import ALWAYS, NOW
+from triton_obs.analysis.wording import listed, moment
+from triton_obs.series import exported, kubernetes, models, recorded
+from triton_obs.series.labels import Accuracy, Reason
+
+_NOT_THE_TELEMETRY = (Reason.NOT_LOADED.value, Reason.TRITON_DOWN.value)
+_REMEDIES = {
+    Reason.COUNTERS_ONLY.value: "a mean hides a slow tail, so turn on Triton's summaries or traces",
+    Reason.NO_BUCKET_EDGE.value: "no bucket of Triton's histogram ends at the threshold",
+    Reason.HANDED_OFF.value: "Triton sees only the hand-off to a streaming Python model",
+    Reason.METRICS_DOWN.value: "Triton's metrics do not answer",
+    Reason.COUNTERS_FROZEN.value: "Triton's counters are frozen",
+}
+
+
+def gaps(incident: Incident) -> Iterator[Gap]:
+    case = incident.case
+    if not case.reporting:
+        seen = np.flatnonzero(case.of_model(exported.MODEL_UP).observed())
+        since = (
+            f" since {moment(case.grid.time(seen[-1]))}"
+            if len(seen) and seen[-1] < case.grid.size - 1
+            else ""
+        )
+        yield Gap(
+            "not_observed",
+            f"No exporter has given news of the model{since}. Triton may be up or down. "
+            "Check the exporter, its pods and Prometheus's targets.",
+        )
+        return
+    yield from _unobserved_replicas(incident)
+    if not case.serving:
+        return
+    yield from _unmeasured(incident)
+    requests = case.requests.total(incident.during)
+    if not case.requests.total(incident.recent) and not case.now(exported.PROBE_SUCCESS).positive(NOW):
+        yield Gap(
+            "no_traffic",
+            "The model is loaded, but no request has been counted lately and no probe vouches for it. "
+            "If callers are sending, look at the gateway, and at their requests: Triton counts no bad input.",
+        )
+    elif 0 < requests < ENOUGH:
+        yield Gap("little_traffic", f"Only {requests:g} requests were counted.")
+    elif requests and incident.time().usual(incident.before) is None:
+        yield Gap("no_baseline", "There is no earlier traffic to compare with.", blinding=False)
+    if case.now(models.QUEUE_CAPACITY) and not case.now(exported.TRACE_COVERAGE):
+        text = "Without traces, refusals by a queue that is full only between two polls are unseen."
+        yield Gap("rejections_unseen", text, blinding=False)
+    if case.of_model(models.INSTANCES).where(device="gpu") and not gpus.devices(incident):
+        yield Gap("no_gpu_data", "The model runs on a GPU of which there are no series.", blinding=False)
+
+
+def _unobserved_replicas(incident: Incident) -> Iterator[Gap]:
+    case = incident.case
+    ready = case.of_kubernetes(kubernetes.POD_READY, "condition").where(condition="true").positive(NOW)
+    watched = case.of_pods(exported.SERVER_UP).seen(NOW).names("pod")
+    frozen = set(case.of_model(exported.MODEL_UP).seen(NOW).names("pod")) - set(case.reporting)
+    uncounted = set(case.serving) - set(case.requests.seen(NOW).names("pod"))
+    if lost := sorted((set(ready.names("pod")) - set(watched)) | frozen | uncounted):
+        yield Gap("replica_not_observed", f"No requests are being counted on {listed(lost)}.")
+
+
+def _unmeasured(incident: Incident) -> Iterator[Gap]:
+    case = incident.case
+    blind = case.now(exported.SLO_SOURCE).where(accuracy=Accuracy.NONE.value)
+    for reason in blind.names("reason"):
+        if reason not in _NOT_THE_TELEMETRY:
+            slos = listed(blind.where(reason=reason).names("slo"))
+            yield Gap("slo_unmeasured", f"{slos} is not measured: {_REMEDIES.get(reason, reason)}.")
+    if not case.of_model(exported.SLO_SOURCE).seen(ALWAYS) and not case.by_slo(recorded.BUDGET):
+        yield Gap("no_objective", "The model has no objective, so only changes were judged.", blinding=False)

@@ -1,0 +1,260 @@
+"""What callers feel, since when, and what was usual before it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from triton_obs.analysis import wording
+from triton_obs.analysis.diagnose.case import Case
+from triton_obs.analysis.replicas import ALWAYS, NOW, Lines
+from triton_obs.series import exported, models, recorded, traffic
+from triton_obs.series.labels import Outcome
+from triton_obs.series.metric import Metric
+from triton_obs.spec.model import MINUTE, BurnPolicy, Thresholds
+
+RISE = 1.5  # a time or a rate has risen when it is this many times the usual
+NOTICEABLE = 0.002  # seconds: a smaller rise is the noise of a busy machine
+ENOUGH = 10  # requests, for a mean
+FEWEST_BAD = BurnPolicy().min_bad_events
+ERRORS = (Outcome.BACKEND.value, Outcome.OTHER.value)
+COMPUTE = ("compute_input", "compute_infer", "compute_output")
+
+_RECENT = 5 * MINUTE
+_RECENT_PART = 36  # of a history of over three hours
+_RECENT_REQUESTS = 50  # a quiet model's window widens to hold these,
+_WIDEST = 12  # up to so many times
+_BASELINE_PARTS = 5
+_AVAILABILITY = "availability"
+# Where the rules are not loaded, or the model has no such objective.
+_ERROR_BUDGET = 0.001
+_LATENCY_BUDGET = 0.01
+
+
+class Ratio(NamedTuple):
+    """A share of requests, or a mean for each."""
+
+    top: Lines
+    bottom: Lines
+
+    def where(self, **wanted: str | Collection[str]) -> "Ratio":
+        return Ratio(self.top.where(**wanted), self.bottom.where(**wanted))
+
+    def over(self, span: slice, least: float = 1) -> float | None:
+        count = self.bottom.total(span)
+        return self.top.total(span) / count if count >= least and self.top.seen(span) else None
+
+    def usual(self, span: slice) -> float | None:
+        """The median of a few parts of equal traffic, so that an earlier incident does not set the norm."""
+        top, bottom = self.top.summed()[span], self.bottom.summed()[span]
+        if bottom.sum() < ENOUGH or not self.top.seen(span):
+            return None
+        parts = min(_BASELINE_PARTS, int(bottom.sum() // ENOUGH))
+        part = np.minimum((np.cumsum(bottom) - bottom) * parts // bottom.sum(), parts - 1).astype(int)
+        tops, bottoms = np.bincount(part, top), np.bincount(part, bottom)
+        return float(np.median(tops[bottoms > 0] / bottoms[bottoms > 0]))
+
+
+class Change(NamedTuple):
+    now: float | None
+    usual: float | None
+
+    @property
+    def factor(self) -> float:
+        """1 where either is unknown."""
+        return self.now / self.usual if self.now is not None and self.usual else 1.0
+
+    @property
+    def added(self) -> float:
+        return self.now - self.usual if self.now is not None and self.usual is not None else 0.0
+
+    @property
+    def slower(self) -> bool:
+        return self.factor >= RISE and self.added >= NOTICEABLE
+
+    def of_time(self, what: str) -> str:
+        usual = "" if self.usual is None else f", against {wording.seconds(self.usual)} before"
+        return f"{what} is {'unknown' if self.now is None else wording.seconds(self.now)}{usual}."
+
+
+@dataclass
+class Incident:
+    case: Case
+
+    @cached_property
+    def successes(self) -> Lines:
+        return self.case.requests.where(outcome=Outcome.SUCCESS.value)
+
+    def failures(self, *outcomes: str) -> Ratio:
+        return Ratio(self.case.requests.where(outcome=outcomes), self.case.requests)
+
+    def time(self, *phases: str) -> Ratio:
+        """The mean of successful requests, whole or in some phases."""
+        spent = self.case.of_model(models.PHASE_TIME if phases else models.REQUEST_TIME)
+        return Ratio(spent.where(phase=phases) if phases else spent, self.successes)
+
+    def change(self, ratio: Ratio) -> Change:
+        return Change(ratio.over(self.during), ratio.usual(self.before))
+
+    def change_of_setting(self, setting: Metric) -> Change:
+        lines = self.case.of_model(setting)
+        return Change(lines.highest(NOW), lines.highest(self.before))
+
+    def rate(self, span: slice) -> float | None:
+        """Requests a second, over the time that was observed since the first of them."""
+        counts = self.case.requests.summed()
+        steps = ((self.case.requests.observed() > 0) & (np.cumsum(counts) > 0))[span].sum()
+        return float(counts[span].sum() / (steps * self.case.grid.step)) if steps else None
+
+    @cached_property
+    def recent(self) -> slice:
+        """The last five minutes, or more of a long history."""
+        grid = self.case.grid
+        steps = max(2, math.ceil(_RECENT / grid.step), grid.size // _RECENT_PART)
+        return slice(max(0, grid.size - steps), None)
+
+    @cached_property
+    def onset(self) -> int | None:
+        """The step in which the first sign that still lasts began."""
+        signs = [(self.failures(*ERRORS, Outcome.REJECTED.value), self.error_budget, FEWEST_BAD)]
+        signs += [(ratio, budget, FEWEST_BAD) for ratio, budget in self._latency_slos.values()]
+        if (usual := self._quickest_mean()) is not None:
+            signs.append((self.time(), max(usual * RISE, usual + NOTICEABLE), 0))
+        starts = (self._start_of(*sign) for sign in signs)
+        return next((start for start in starts if start is not None), None)
+
+    @cached_property
+    def during(self) -> slice:
+        if self.onset is not None:
+            return slice(max(self.onset, self._window.start), None)
+        return self._window
+
+    @cached_property
+    def before(self) -> slice:
+        # The step before the onset may hold its first seconds.
+        return slice(0, self._window.start if self.onset is None else max(0, self.onset - 1))
+
+    @cached_property
+    def error_budget(self) -> float:
+        return self._budgets.get(_AVAILABILITY, _ERROR_BUDGET)
+
+    def too_many(self, bad: Ratio, budget: float) -> bool:
+        return bad.top.total(self.during) >= FEWEST_BAD and (bad.over(self.during) or 0) > budget
+
+    def count(self, bad: Ratio) -> str:
+        """Such as "12 of 400 requests (3%)"."""
+        top, bottom = bad.top.total(self.during), bad.bottom.total(self.during)
+        return f"{top:,.0f} of {bottom:,.0f} requests ({wording.share(top / max(bottom, 1))})"
+
+    @cached_property
+    def erring(self) -> bool:
+        return self.too_many(self.failures(*ERRORS), self.error_budget)
+
+    @cached_property
+    def shedding(self) -> list[str]:
+        """The signs that requests are turned away, or given up by their callers."""
+        signs = []
+        rejected, canceled = self.failures(Outcome.REJECTED.value), self.failures(Outcome.CANCELED.value)
+        if self.too_many(rejected, self.error_budget):
+            signs.append(f"{self.count(rejected)} were rejected by the queue.")
+        if self.too_many(canceled, max(_LATENCY_BUDGET, 2 * (canceled.usual(self.before) or 0))):
+            signs.append(f"{self.count(canceled)} were canceled by their callers.")
+        if (estimate := self.case.of_model(exported.REJECTIONS_ESTIMATED).total(self.during)) >= FEWEST_BAD:
+            signs.append(f"Sampled traces show about {estimate:,.0f} refusals by a full queue.")
+        return signs + self._full_queue()
+
+    @cached_property
+    def slowness(self) -> list[str]:
+        """The signs that answers are slow."""
+        signs = [
+            f"{self.count(ratio)} broke {slo}, which allows {wording.share(budget)}."
+            for slo, (ratio, budget) in self._latency_slos.items()
+            if self.too_many(ratio, budget)
+        ]
+        mean = self.change(self.time())
+        if mean.slower and self.successes.total(self.during) >= FEWEST_BAD:
+            signs.append(mean.of_time("The mean time in Triton"))
+        elif self.mean_is_too_long:
+            signs.append(f"The mean time in Triton, {wording.seconds(mean.now or 0)}, is over an objective.")
+        return signs
+
+    @cached_property
+    def mean_is_too_long(self) -> bool:
+        """Over the loosest latency threshold, which shows even without percentiles."""
+        loosest = self.case.recorded(traffic.THRESHOLD, "kind").where(kind="latency").highest(self.recent)
+        return (self.time().over(self.during, ENOUGH) or 0) > (loosest or math.inf)
+
+    @property
+    def symptoms(self) -> list[str]:
+        errors = [f"{self.count(self.failures(*ERRORS))} failed."] if self.erring else []
+        return [*errors, *self.shedding, *self.slowness]
+
+    def last_trouble(self) -> int | None:
+        """The last step of an incident that is over."""
+        bad = self.case.of_model(exported.SLO_BAD_EVENTS).summed()
+        events = self.case.of_model(exported.SLO_EVENTS).summed()
+        up = self.case.of_model(exported.MODEL_UP)
+        burst = (bad >= FEWEST_BAD) & (
+            bad > 5 * max(self._budgets.values(), default=_LATENCY_BUDGET) * events
+        )
+        outage = (up.observed() > 0) & (up.summed() == 0) & (np.cumsum(up.summed()) > 0)
+        steps = np.flatnonzero(burst | outage)
+        return int(steps[-1]) if len(steps) else None
+
+    @cached_property
+    def _budgets(self) -> dict[str, float]:
+        return self.case.by_slo(recorded.BUDGET)
+
+    @cached_property
+    def _latency_slos(self) -> dict[str, tuple[Ratio, float]]:
+        """Those that are being measured, with their budgets."""
+        slos = Ratio(self.case.of_model(exported.SLO_BAD_EVENTS), self.case.of_model(exported.SLO_EVENTS))
+        return {
+            slo: (slos.where(slo=slo), self._budgets.get(slo, _LATENCY_BUDGET))
+            for slo in slos.bottom.seen(self.recent).names("slo")
+            if slo != _AVAILABILITY
+        }
+
+    @cached_property
+    def _window(self) -> slice:
+        size, steps = self.case.grid.size, self.case.grid.size - self.recent.start
+        needed = int(np.searchsorted(np.cumsum(self.case.requests.summed()[::-1]), _RECENT_REQUESTS)) + 1
+        return slice(max(0, size - min(max(steps, needed), steps * _WIDEST)), None)
+
+    def _quickest_mean(self) -> float | None:
+        """A norm by which to find the onset: that of all the history, or of its start if it is mostly bad."""
+        counts = np.cumsum(self.successes.summed())
+        early = int(np.searchsorted(counts, max(3 * ENOUGH, counts[-1] / 20))) + 1
+        norms = (self.time().usual(ALWAYS), self.time().over(slice(0, early), ENOUGH))
+        return min((norm for norm in norms if norm is not None), default=None)
+
+    def _start_of(self, sign: Ratio, allowed: float, least: float) -> int | None:
+        """Where the excess over half the present level, summed to the end, is greatest."""
+        top, bottom = sign.top.summed(), sign.bottom.summed()
+        start = self._window.start
+        for _ in range(2):  # the first level is diluted by the time before the onset
+            level = sign.over(slice(max(start, self._window.start), None)) or 0
+            excess = np.cumsum((top - max(allowed, level / 2) * bottom)[::-1])
+            # Going back, a calm that undoes half the excess parts this incident from any earlier one.
+            calm = np.flatnonzero(excess < np.maximum.accumulate(excess) / 2)
+            calm = calm[calm >= len(top) - max(start, self._window.start)]
+            start = len(top) - 1 - int(np.argmax(excess[: calm[0] if len(calm) else None]))
+        lasting = slice(max(start, self._window.start), None)
+        enough = top[lasting].sum() >= least and bottom[lasting].sum() >= FEWEST_BAD
+        return start if enough and (sign.over(lasting) or 0) > allowed else None
+
+    def _full_queue(self) -> list[str]:
+        capacities = self.case.of_model(models.QUEUE_CAPACITY)
+        for labels, depths in self.case.of_model(models.QUEUE_DEPTH).seen(self.during):
+            capacity = capacities.where(**labels).highest(self.during)
+            readings = depths[self.during][~np.isnan(depths[self.during])]
+            full = readings >= float(Thresholds().queue_full) * (capacity or math.inf)
+            if full.sum() >= 2 and (full.mean() >= 0.25 or full[-2:].all()):
+                return [
+                    f"The queue on {labels['pod']} was at its limit of {capacity:g} in {full.sum()} of "
+                    f"{len(full)} readings. Triton counts none of the requests that a full queue refuses."
+                ]
+        return []

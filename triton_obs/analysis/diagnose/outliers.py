@@ -1,0 +1,170 @@
+"""Is the trouble in one part: a version, a revision or a replica."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from triton_obs.analysis.diagnose.findings import Cause, Finding
+from triton_obs.analysis.diagnose.incident import (
+    COMPUTE,
+    ENOUGH,
+    ERRORS,
+    FEWEST_BAD,
+    RISE,
+    Change,
+    Incident,
+    Ratio,
+)
+from triton_obs.analysis.replicas import ALWAYS
+from triton_obs.analysis.wording import listed, moment, seconds, share
+from triton_obs.series import gpu
+from triton_obs.spec.model import MINUTE
+
+_TIMES_THE_ERRORS = 3
+_SIGMAS = 3
+_ROLLOUT = 10 * MINUTE  # what arrived this long before the onset is a suspect
+
+
+class _Part(NamedTuple):
+    kind: str  # version, revision or pod
+    name: str
+    label: str  # by which its series are selected
+    members: list[str]
+    others: list[str]
+
+    def of(self, ratio: Ratio) -> Ratio:
+        return ratio.where(**{self.label: self.members})
+
+    def rest_of(self, ratio: Ratio) -> Ratio:
+        return ratio.where(**{self.label: self.others})
+
+
+# The evidence that the first does worse than the second did in a span, if it does.
+_Comparison = Callable[[Ratio, Ratio, slice], str | None]
+
+
+def findings(incident: Incident) -> Iterator[Finding]:
+    comparisons: list[tuple[Ratio, _Comparison]] = []
+    if incident.erring:
+        comparisons.append((incident.failures(*ERRORS), lambda *sides: _fails_more(incident, *sides)))
+    if incident.slowness or incident.shedding:
+        # Not the whole time: a version that gets more traffic than another queues more, and is no worse.
+        comparisons.append((incident.time(*COMPUTE), lambda *sides: _is_slower(incident, "Compute", *sides)))
+    releases = [
+        finding
+        for part in _releases(incident)
+        for ratio, compare in comparisons
+        if (finding := _bad_release(incident, part, ratio, compare))
+    ]
+    if releases:
+        yield releases[0]
+    elif comparisons:
+        yield from _bad_replicas(incident)
+
+
+def _releases(incident: Incident) -> Iterator[_Part]:
+    case = incident.case
+    versions = case.requests.positive(ALWAYS).names("version")
+    for version in reversed(versions):
+        yield _Part("version", version, "version", [version], [v for v in versions if v != version])
+    info = case.of_pods(gpu.POD_INFO)
+    for kind in ("revision", "workload"):
+        for name in filter(None, info.names(kind)):
+            pods = info.where(**{kind: name}).names("pod")
+            # A bare pod is its own workload, and is judged as a replica.
+            if pods != [name]:
+                yield _Part(kind, name, "pod", pods, [pod for pod in case.pods if pod not in pods])
+
+
+def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Comparison) -> Finding | None:
+    own, rest = part.of(ratio), part.rest_of(ratio)
+    active = np.flatnonzero(own.bottom.summed())
+    if not len(active):
+        return None
+    grid = incident.case.grid
+    first, onset = int(active[0]), incident.onset
+    new = onset is not None and first > 0 and (onset - first) * grid.step <= _ROLLOUT
+    if rest.bottom.total(incident.during) >= ENOUGH:
+        span, whom = incident.during, "the others"
+        if not new and not compare(own, own, incident.before) and own.usual(incident.before) is not None:
+            return None  # it has always been so
+    elif new:
+        span, whom = slice(0, first), "what it replaced"
+    else:
+        return None
+    evidence = compare(own, rest, span)
+    pods = [
+        pod for pod in own.bottom.names("pod") if own.bottom.where(pod=pod).total(incident.during) >= ENOUGH
+    ]
+    worse = [pod for pod in pods if compare(own.where(pod=pod), rest, span)]
+    # One bad replica drags down the version that it runs.
+    if not evidence or (len(pods) > 1 and 2 * len(worse) <= len(pods)):
+        return None
+    arrival = [f"It took its first requests at {moment(grid.time(first))}."] if new else []
+    return Finding(
+        Cause.BAD_VERSION,
+        f"{part.kind.capitalize()} {part.name} does worse than {whom}.",
+        [evidence, *arrival],
+        f"Roll back {part.kind} {part.name}, or send it no traffic.",
+        {part.kind: part.name},
+    )
+
+
+def _bad_replicas(incident: Incident) -> Iterator[Finding]:
+    case, during = incident.case, incident.during
+    pods = case.requests.positive(during).names("pod")
+    checks: list[tuple[Cause, str, Ratio, _Comparison]] = []
+    if incident.erring:
+        errors = incident.failures(*ERRORS)
+        checks.append((Cause.FAILING_REPLICA, "fails more", errors, lambda *s: _fails_more(incident, *s)))
+    if incident.slowness or incident.shedding:
+        whole = incident.time()
+        checks.append(
+            (Cause.SLOW_REPLICA, "is slower", whole, lambda *s: _is_slower(incident, "A request", *s))
+        )
+    for cause, verb, ratio, compare in checks:
+        levels = {pod: ratio.where(pod=pod).over(during) or 0 for pod in pods}
+        ranked = sorted(pods, key=levels.__getitem__, reverse=True)
+        # Against the next worst, so that half the fleet in trouble is not laid on one pod.
+        peers = ranked[1 : 1 + max(1, len(pods) // 4)]
+        if not peers or not compare(ratio.where(pod=ranked[0]), ratio.where(pod=peers), during):
+            continue
+        pod = ranked[0]
+        evidence = compare(ratio.where(pod=pod), ratio.where(pod=ranked[1:]), during)
+        load = case.requests.where(pod=pod).total(during) / case.requests.total(during)
+        nodes = case.label_of_pods(gpu.POD_INFO, "node", [pod], during)
+        yield Finding(
+            cause,
+            f"Replica {pod} {verb} than the others.",
+            [
+                *filter(None, [evidence]),
+                f"It takes {share(load)} of the requests, as one of {len(pods)} replicas.",
+                *([f"It runs on {listed(nodes)}."] if nodes else []),
+            ],
+            "Balance the load by request, not by connection."
+            if cause is Cause.SLOW_REPLICA and load * len(pods) >= RISE
+            else "Delete the pod. If its successor on that node does the same, cordon the node.",
+            {"pod": pod},
+        )
+
+
+def _fails_more(incident: Incident, own: Ratio, rest: Ratio, span: slice) -> str | None:
+    bad, events = own.top.total(incident.during), own.bottom.total(incident.during)
+    other_bad, other_events = rest.top.total(span), rest.bottom.total(span)
+    if bad < FEWEST_BAD or other_events < ENOUGH:
+        return None
+    mine, theirs = bad / events, other_bad / other_events
+    pooled = (bad + other_bad) / (events + other_events)
+    noise = math.sqrt(pooled * (1 - pooled) * (1 / events + 1 / other_events))
+    if mine < _TIMES_THE_ERRORS * theirs or mine - theirs < _SIGMAS * noise:
+        return None
+    return f"{incident.count(own)} failed, against {share(theirs)} of {other_events:,.0f}."
+
+
+def _is_slower(incident: Incident, what: str, own: Ratio, rest: Ratio, span: slice) -> str | None:
+    mine, theirs = own.over(incident.during, ENOUGH), rest.over(span, ENOUGH)
+    if mine is None or theirs is None or not Change(mine, theirs).slower:
+        return None
+    return f"{what} takes {seconds(mine)} on average, against {seconds(theirs)}."

@@ -1,0 +1,82 @@
+"""A diagnosis as JSON and as text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+from triton_obs.analysis.diagnose import Diagnosis
+from triton_obs.analysis.diagnose.findings import Verdict
+from triton_obs.analysis.wording import moment, printable
+from triton_obs.spec.model import HOUR, MINUTE
+
+_HEADLINES = {
+    Verdict.CAUSE_FOUND: "Likely causes, in order:",
+    Verdict.HEALTHY: "Triton is healthy, look outside it: the gateway, the network, and callers' requests.",
+    Verdict.CANNOT_TELL: "The data cannot tell.",
+}
+
+
+def as_data(diagnosis: Diagnosis, grafana: str) -> dict[str, Any]:
+    causes = [
+        {
+            "cause": finding.cause.value,
+            "summary": finding.summary,
+            "subject": finding.subject,
+            "evidence": finding.evidence,
+            "action": finding.action,
+            "dashboard": _link(diagnosis, grafana, "debug", finding.subject),
+        }
+        for finding in diagnosis.causes
+    ]
+    return {
+        **diagnosis.model.labels(),
+        "at": moment(diagnosis.at),
+        "judged_from": moment(diagnosis.judged_from),
+        "since": None if diagnosis.since is None else moment(diagnosis.since),
+        "verdict": diagnosis.verdict.value,
+        "answer": causes[0]["cause"] if causes else diagnosis.verdict.value,
+        "symptoms": diagnosis.symptoms,
+        "causes": causes,
+        "observations": diagnosis.observations,
+        "gaps": [{"gap": gap.name, "text": gap.text} for gap in diagnosis.gaps],
+        "dashboard": _link(diagnosis, grafana, "on-call", {}),
+    }
+
+
+def as_text(diagnosis: Diagnosis, grafana: str) -> str:
+    return "\n".join(map(printable, _lines(diagnosis, as_data(diagnosis, grafana))))
+
+
+def _lines(diagnosis: Diagnosis, data: dict[str, Any]) -> Iterator[str]:
+    yield f"{diagnosis.model}, from {data['judged_from']} to {data['at']}"
+    if diagnosis.symptoms:
+        yield from ("", f"Symptoms since {data['since']}:" if data["since"] else "Symptoms:")
+        yield from (f"  {symptom}" for symptom in diagnosis.symptoms)
+    yield from ("", _HEADLINES[diagnosis.verdict])
+    for place, cause in enumerate(data["causes"], 1):
+        yield from ("", f"{place}. {cause['summary']} [{cause['cause']}]")
+        yield from (f"   - {evidence}" for evidence in cause["evidence"])
+        yield from (f"   Next: {cause['action']}", f"   See:  {cause['dashboard']}")
+    for title, lines in (
+        ("Not known:", [gap.text for gap in diagnosis.gaps]),
+        ("Seen:", diagnosis.observations),
+    ):
+        if lines:
+            yield from ("", title, *(f"  {line}" for line in lines))
+    if not diagnosis.causes:
+        yield from ("", f"See: {data['dashboard']}")
+
+
+def _link(diagnosis: Diagnosis, grafana: str, dashboard: str, subject: Mapping[str, str]) -> str:
+    variables = {
+        **diagnosis.model.labels(),
+        "model": subject.get("step", diagnosis.model.name),
+        **{name: subject.get(name, "") for name in ("version", "pod")},
+    }
+    start = (diagnosis.since or diagnosis.at) - HOUR
+    parameters = {
+        "from": start * 1000,
+        "to": (diagnosis.at + 5 * MINUTE) * 1000,
+        **{f"var-{name}": value for name, value in variables.items() if value},
+    }
+    return f"{grafana.rstrip('/')}/d/triton-obs-{dashboard}?{urlencode(parameters)}"

@@ -1,0 +1,154 @@
+"""Is the model there at all: Triton, loads, restarts and probes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from triton_obs.analysis.diagnose.findings import Cause, Finding
+from triton_obs.analysis.diagnose.incident import ERRORS, Incident
+from triton_obs.analysis.replicas import NOW
+from triton_obs.analysis.wording import listed, moment
+from triton_obs.series import exported, kubernetes, models, recorded
+from triton_obs.series.labels import LoadFailure, ModelState, Outcome, ProbeFailure
+from triton_obs.spec.model import MINUTE
+
+_LOAD_REMEDIES = {
+    LoadFailure.OUT_OF_MEMORY: "Free memory on the device, or lower the model's instance count.",
+    LoadFailure.STORAGE: "Check the model repository's credentials, path and free space.",
+    LoadFailure.BACKEND: "Check that the image has the model's backend.",
+    LoadFailure.DEPENDENCY: "Load the ensemble's steps first.",
+    LoadFailure.CONFIG: "Revert the last change to config.pbtxt.",
+    LoadFailure.DUPLICATE: "Remove the model from all repositories but one.",
+}
+_ROLL_BACK = "Roll back to the last version that loaded."
+_STALL = 2 * MINUTE
+
+
+def findings(incident: Incident) -> Iterator[Finding]:
+    yield from _down(incident)
+    yield from _not_loaded(incident)
+    yield from _stalled(incident)
+    yield from _probes(incident)
+    yield from _restarts(incident)
+
+
+def _down(incident: Incident) -> Iterator[Finding]:
+    case = incident.case
+    servers = case.of_pods(exported.SERVER_UP).where(pod=case.reporting).seen(NOW)
+    down = sorted(set(servers.names("pod")) - set(servers.positive(NOW).names("pod")))
+    if case.serving:
+        # A pod that has left is no longer polled, and beside others that serve it is only a rollout.
+        down = case.of_pods(exported.LAST_POLL).where(pod=down).seen(NOW).names("pod")
+    if down:
+        yield Finding(
+            Cause.TRITON_DOWN,
+            f"Triton does not answer on {listed(down)}.",
+            [f"Replicas that serve the model: {len(case.serving)}.", *_terminations(incident, down)],
+            "Read the pod's events and Triton's last log (kubectl describe pod, kubectl logs --previous).",
+            {"pod": down[0]},
+            secondary=bool(case.serving),
+        )
+    elif not case.reporting and case.recorded(recorded.MODEL_DOWN).positive(NOW):
+        yield Finding(
+            Cause.TRITON_DOWN,
+            "The pods that served the model are gone or not ready.",
+            [f"It last ran on {listed(case.pods)}.", *_terminations(incident, case.pods)],
+            "Look at the workload: scaled to zero, deleted, evicted, or pending for want of a GPU.",
+        )
+
+
+def _terminations(incident: Incident, pods: list[str]) -> list[str]:
+    ended = incident.case.of_kubernetes(kubernetes.CONTAINER_LAST_TERMINATED, "container", "reason")
+    return [
+        f"Container {labels['container']} of {labels['pod']} last ended with {labels['reason']}."
+        for labels, _ in ended.where(pod=pods).positive(NOW).rows[:3]
+    ]
+
+
+def _not_loaded(incident: Incident) -> Iterator[Finding]:
+    case = incident.case
+    serving = f"Replicas that serve the model: {len(case.serving)} of {len(case.reporting)}."
+    failures = case.now(models.LOAD_FAILURE)
+    if failures:
+        labels = failures.rows[-1][0]
+        pods = failures.where(version=labels["version"]).names("pod")
+        remedies = {cause.value: remedy for cause, remedy in _LOAD_REMEDIES.items()}
+        yield Finding(
+            Cause.LOAD_FAILED,
+            f"{'Version ' + labels['version'] if labels['version'] else 'The model'} fails to load.",
+            [f"The cause on {listed(pods)} is {labels['cause']}.", serving],
+            f"{remedies.get(labels['cause'], _ROLL_BACK)} POST /v2/repository/index has Triton's own words.",
+            {"version": labels["version"], "pod": labels["pod"]},
+            secondary=bool(case.serving),
+        )
+    if case.serving or failures:
+        return
+    states = case.now(exported.MODEL_STATE)
+    if loading := states.where(state=ModelState.LOADING.value).names("pod"):
+        yield Finding(
+            Cause.MODEL_LOADING,
+            "The model is still loading.",
+            [f"It is loading on {listed(loading)}.", serving],
+            "Follow Triton's log. Keep an old replica until the new one is ready.",
+            {"pod": loading[0]},
+        )
+    elif states and states.names("state") == [ModelState.UNLOADED.value]:
+        served = np.flatnonzero(case.of_model(exported.MODEL_UP).summed())
+        since = [f"It last served at {moment(case.grid.time(served[-1]))}."] if len(served) else []
+        yield Finding(
+            Cause.MODEL_UNLOADED,
+            "The model is not loaded, though Triton is up.",
+            [serving, *since, "Triton counts none of the requests that it refuses for this."],
+            "Load it (POST /v2/repository/models/NAME/load), and find what unloaded it.",
+        )
+
+
+def _stalled(incident: Incident) -> Iterator[Finding]:
+    case = incident.case
+    span = slice(-max(3, min(_STALL // case.grid.step, case.grid.size // 3)), None)
+    # A model whose requests always take long is not stuck.
+    if (incident.time().usual(slice(0, span.start)) or 0) * 3 > -span.start * case.grid.step:
+        return
+    for labels, depths in case.now(models.QUEUE_DEPTH):
+        done = incident.successes.where(**labels)
+        ran = case.requests.where(**labels, outcome=(Outcome.SUCCESS.value, *ERRORS)).total(span)
+        if (depths[span] > 0).all() and done.seen(NOW) and done.total() and not ran:
+            yield Finding(
+                Cause.STALLED,
+                f"Version {labels['version']} on {labels['pod']} has stopped answering.",
+                [f"{depths[-1]:g} requests wait, and none has ended in {-span.start * case.grid.step}s."],
+                "Save a stack dump of the backend if you can, then restart the pod.",
+                labels,
+            )
+            return
+
+
+def _probes(incident: Incident) -> Iterator[Finding]:
+    causes = (ProbeFailure.ERROR.value, ProbeFailure.SLOW.value, ProbeFailure.WRONG_OUTPUT.value)
+    if failing := incident.case.now(exported.PROBE_FAILURE).where(cause=causes):
+        pods = failing.names("pod")
+        yield Finding(
+            Cause.PROBE_FAILING,
+            f"The probe fails on {listed(pods)}, though the model is loaded.",
+            [f"Its result is {listed(failing.names('cause'))}."],
+            "Send the probe's request by hand. A wrong output or a returned error is in no counter.",
+            {"pod": pods[0]},
+        )
+
+
+def _restarts(incident: Incident) -> Iterator[Finding]:
+    case = incident.case
+    restarts = case.of_pods(models.RESTARTS).positive(incident.recent)
+    if restarts:
+        pods, last = restarts.names("pod"), np.flatnonzero(restarts.summed())[-1]
+        yield Finding(
+            Cause.RESTART,
+            f"Triton restarted on {listed(pods)}.",
+            [
+                f"Restarts: {restarts.total():g}, the last at {moment(case.grid.time(last))}.",
+                *_terminations(incident, pods),
+                "Requests that were in flight or sent meanwhile are in no counter.",
+            ],
+            "Find why it ended (kubectl logs --previous). After OOMKilled, raise the memory limit.",
+            {"pod": pods[0]},
+        )

@@ -1,0 +1,133 @@
+"""Raw series on one grid of times, with each pod counted once however many exporters observe it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from triton_obs.analysis.prometheus import Floats, Labels, Prometheus
+from triton_obs.analysis.scope import Model, Scope
+from triton_obs.bundle.promql import select
+from triton_obs.series import exported, recorded
+from triton_obs.series.metric import Metric
+
+ALWAYS = slice(None)
+NOW = slice(-1, None)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """For each label set, a value at each time of the grid: NaN where nobody observed it."""
+
+    size: int
+    rows: list[tuple[Labels, Floats]]
+
+    def __iter__(self) -> Iterator[tuple[Labels, Floats]]:
+        return iter(self.rows)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def where(self, **wanted: str | Collection[str]) -> "Lines":
+        """Each label has the given value, or one of them."""
+        allowed = {label: [value] if isinstance(value, str) else value for label, value in wanted.items()}
+        rows = [row for row in self if all(row[0].get(label, "") in allowed[label] for label in allowed)]
+        return Lines(self.size, rows)
+
+    def seen(self, span: slice) -> "Lines":
+        return Lines(self.size, [row for row in self if not np.isnan(row[1][span]).all()])
+
+    def positive(self, span: slice) -> "Lines":
+        return Lines(self.size, [row for row in self if (row[1][span] > 0).any()])
+
+    def names(self, label: str) -> list[str]:
+        return sorted({labels.get(label, "") for labels, _ in self})
+
+    def summed(self) -> Floats:
+        """At each time, with nothing for what is absent."""
+        return sum((np.nan_to_num(values) for _, values in self), np.zeros(self.size))
+
+    def total(self, span: slice = ALWAYS) -> float:
+        return float(sum(np.nansum(values[span]) for _, values in self))
+
+    def highest(self, span: slice = ALWAYS) -> float | None:
+        return max((float(np.nanmax(values[span])) for _, values in self.seen(span)), default=None)
+
+    def mean(self, span: slice = ALWAYS) -> float | None:
+        seen = [values[span] for _, values in self.seen(span)]
+        return float(np.nanmean(seen)) if seen else None
+
+    def observed(self) -> Floats:
+        """At each time, how many of the lines have a value."""
+        return sum((~np.isnan(values) for _, values in self), np.zeros(self.size))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The times `end`, `end - step` and so on, `size` of them, in rising order."""
+
+    prometheus: Prometheus
+    end: int
+    step: int
+    size: int
+
+    def time(self, index: int) -> int:
+        return self.end - (self.size - 1 - index) * self.step
+
+    def gauge(self, expression: str, keep: Collection[str]) -> Lines:
+        """The highest of the series that agree in the labels to keep."""
+        merged = self._read(expression, keep)
+        return Lines(self.size, [(labels, np.fmax.reduce(copies)) for labels, copies in merged])
+
+    def counter(self, expression: str, keep: Collection[str]) -> Lines:
+        """The growth in each step."""
+        return Lines(
+            self.size, [(labels, _growth(copies)) for labels, copies in self._read(expression, keep)]
+        )
+
+    def metric(self, metric: Metric, expression: str) -> Lines:
+        """One of the exporter's, by its own labels."""
+        read = self.counter if metric.type == "counter" else self.gauge
+        return read(expression, ("pod", *metric.labels))
+
+    def _read(self, expression: str, keep: Collection[str]) -> list[tuple[Labels, list[Floats]]]:
+        copies = defaultdict(list)
+        for series in self.prometheus.query_range(expression, self.time(0), self.end, self.step):
+            values = np.full(self.size, np.nan)
+            values[np.rint((series.times - self.time(0)) / self.step).astype(int)] = series.values
+            values[np.isinf(values)] = np.nan
+            copies[tuple((label, series.labels.get(label, "")) for label in keep)].append(values)
+        return [(dict(key), copies[key]) for key in sorted(copies)]
+
+
+def known_models(prometheus: Prometheus, name: str, scope: Scope, start: int, end: int) -> list[Model]:
+    """Those of this name or, if there is none, all: a near name may be among them."""
+
+    def known(*metrics: object, **labels: str) -> list[Model]:
+        selectors = [select(metric, *scope.matchers(), **labels) for metric in metrics]
+        return [Model.of(series) for series in prometheus.series(selectors, start, end)]
+
+    # The rules know a model that the spec names though no exporter has seen it.
+    found = known(exported.MODEL_UP, exported.REQUESTS, model=name) or known(recorded.BUDGET, model=name)
+    return found or known(exported.MODEL_UP)
+
+
+def _growth(observers: list[Floats]) -> Floats:
+    """One observer speaks at a time: they are scraped out of step, so a maximum for each step overcounts."""
+    each = [_steps(values, across_gaps=len(observers) == 1) for values in observers]
+    each.sort(key=lambda steps: (-np.nansum(steps), np.isnan(steps).sum()))
+    growth = each[0]
+    for other in each[1:]:
+        growth = np.where(np.isnan(growth), other, growth)
+    return growth
+
+
+def _steps(values: Floats, *, across_gaps: bool) -> Floats:
+    at = np.flatnonzero(~np.isnan(values))
+    change = np.diff(values[at])
+    steps = np.full(len(values), np.nan)
+    steps[at[1:]] = np.where(change < 0, values[at[1:]], change)  # a counter that fell has restarted
+    if not across_gaps:
+        steps[at[1:][np.diff(at) > 1]] = np.nan
+    return steps
