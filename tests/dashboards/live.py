@@ -202,13 +202,13 @@ def run(folder):
             'triton_slo:counts:window{window="30d", of="events", model="classifier", slo="availability"}'
         )
         everywhere(f"{counted} >= {client.count('classifier')}", "the budgets")
-        # Last, since a summary covers only a minute.
-        legacy_client.send(LEGACY, 100)
         pod_labels.write_text('pod-template-hash="new"\n')
         traced.add(replace(RANKER, versions=(1, 2)))
         traced.load(RANKER.name)
         everywhere('triton_model_state{model="ranker", version="2", state="ready"}', "the new version")
         everywhere('triton_pod_info{revision="new"}', "the new revision")
+        # Last, since a summary covers only a minute.
+        legacy_client.send(LEGACY, 100)
         # Grafana's graphs end on a multiple of their step, and the rules need a turn before it.
         now = (time.time() + 10) // _STEP * _STEP + _STEP
         everywhere(f"max(triton_slo:evaluation:timestamp_seconds) > {now}", "the end of the step")

@@ -21,12 +21,18 @@ def run(tmp_path_factory):
         yield finished
 
 
+# Not the session's fixture, for each value of which pytest would visit this module and start `run` anew.
+@pytest.fixture(scope="module", params=live.CLUSTERS)
+def generation(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def view(run, prometheus_suite):
+def view(run, generation):
     dashboards = viewer.dashboards(run.spec)
 
     def opened(name, **chosen):
-        return Viewer(dashboards[name], run.servers[prometheus_suite.name], run.now, since="1h", **chosen)
+        return Viewer(dashboards[name], run.servers[generation], run.now, since="1h", **chosen)
 
     return opened
 
@@ -59,8 +65,8 @@ def test_every_query_returns_numbers(view, name):
     assert opened.prometheus.rule_errors() == []
 
 
-def test_filters_list_what_there_is(view, prometheus_suite):
-    assert view("executive").options["cluster"] == [c for c in [live.CLUSTERS[prometheus_suite.name]] if c]
+def test_filters_list_what_there_is(view, generation):
+    assert view("executive").options["cluster"] == [c for c in [live.CLUSTERS[generation]] if c]
     assert view("executive", namespace="old").options["owner"] == ["a&b", "platform"]
     assert view("executive", namespace="old", owner="a&b").options["model"] == ["legacy-1.0"]
     debug = view("debug", model="classifier")
@@ -91,7 +97,13 @@ def test_the_executive_sees_the_clients_numbers(run, view, shown):
     assert opened.value("Throughput") * 300 == pytest.approx(len(run.classifier), rel=0.1)
     [(caption, p99)] = opened.lines("Slowest p99").items()
     assert caption == "classifier, from traces"
-    assert 0.25 <= p99 <= 1.5 * percentile(run.classifier, 99)
+    buckets = opened.prometheus.query(
+        'triton_request_duration_seconds_bucket{model="classifier"}', at=run.now
+    )
+    edges = [float(bucket.labels["le"]) for bucket in buckets]
+    # Triton's times lie between the model's delay and the client's.
+    assert p99 >= max(edge for edge in edges if edge < 0.3)
+    assert p99 <= min(edge for edge in edges if edge >= percentile(run.classifier, 99))
 
     slo = row(shown("executive")["SLOs"], model="classifier", slo="availability")
     assert slo["verdict"] == "Missed"

@@ -10,7 +10,6 @@ from triton_obs.bundle.dashboards import dashboard_files
 
 ALL = "$__all"
 VARIABLE = re.compile(r"\$(\w+)|\$\{([\w.]+)(?::(\w+))?\}|\[\[(\w+)\]\]")
-_POINTS = 600  # a panel's width in pixels
 _STEPS = (30, 60, 120, 300, 600, 900, 1200, 1800, 3600)
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -59,7 +58,8 @@ class Viewer:
     def __init__(self, dashboard, prometheus, now, since=None, **chosen):
         self.dashboard, self.prometheus, self.now = dashboard, prometheus, now
         self.range = _seconds(since or dashboard["time"]["from"].removeprefix("now-"))
-        self.step = next(step for step in _STEPS if self.range / step <= _POINTS * 1.5)
+        [points] = {each["maxDataPoints"] for each in panels(dashboard) if "maxDataPoints" in each}
+        self.step = min(_STEPS, key=lambda step: abs(step - self.range / points))
         self.options, self.chosen = {}, {"datasource": ["prometheus"]}
         self.values = {
             "__range": f"{self.range}s",

@@ -175,7 +175,7 @@ def _batching() -> list[Panel]:
         by("sum", VERSION_KEY, CLOSE_UP.rate(c)) for c in (models.INFERENCES, models.EXECUTIONS)
     )
     largest = by("max", VERSION_KEY, CLOSE_UP.gauge(models.MAX_BATCH_SIZE))
-    depth = CLOSE_UP.gauge(models.QUEUE_DEPTH)
+    depth = CLOSE_UP.peak(models.QUEUE_DEPTH)
     return [
         heatmap(
             "Batch sizes",

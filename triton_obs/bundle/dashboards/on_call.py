@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from triton_obs.bundle.dashboards import formats, on_call_platform, slos
-from triton_obs.bundle.dashboards.grafana import Panel, Section
+from triton_obs.bundle.dashboards.grafana import Json, Panel, Section
 from triton_obs.bundle.dashboards.navigation import DEBUG, from_row, from_series
 from triton_obs.bundle.dashboards.panels import (
     MODEL_NAME,
@@ -47,7 +47,7 @@ def sections(spec: Spec) -> list[Section]:
         Section("What is firing?", [_alerts(spec)], _sight(spec)),
         Section("Whose budget is burning?", [_burning(spec)], _burn_graphs(spec)),
         Section("What is failing?", _failures()),
-        Section("What is slow?", [_against_threshold("95"), _against_threshold("99")], _queueing()),
+        Section("What is slow?", [_against_threshold("95"), _against_threshold("99")], _queueing(spec)),
         Section("Are the models loaded?", [_states()], _loads()),
         *on_call_platform.sections(spec),
     ]
@@ -61,25 +61,26 @@ def _alerts(spec: Spec) -> Panel:
     shown = ("severity", "alertname", "model", "slo", "pod", "node", "owner", "namespace", "cluster")
     of_models = firing('model!=""', *chosen("owner", "model"))
     of_platform = firing('model=""')
-    if spec.links.runbooks:
-        # Grafana would take $x, ${x} and [[x]] in the user's URL for variables.
-        base = quote(spec.links.runbooks, safe=":/?#@!&'()*+,;=%[]").replace("[[", "%5B%5B")
-        runbook = [{"title": "Runbook", "url": f"{base}/${{__data.fields.alertname}}", "targetBlank": True}]
-        hint = "An alert's name leads to its runbook."
-    else:
-        runbook = []
-        hint = "Each runbook is runbooks/<alertname>.md: set links.runbooks in the spec to link them here."
     return table(
         "Firing alerts",
-        f"What needs attention? {hint} Alerts about pods, GPUs and telemetry show whichever model is chosen, "
-        "as they may be the cause. Silenced alerts show too.",
+        "What needs attention? An alert's name leads to its runbook; if it does not, set links.runbooks in "
+        "the spec. Alerts about pods, GPUs and telemetry show whichever model is chosen, as they may be the "
+        "cause. Silenced alerts show too.",
         by("group", shown, f"{of_models}\nor {of_platform}"),
         *shown,
         sort="severity",
         missing="No firing alert in this data source. Check below that the rules run.",
-        links={"alertname": runbook, "model": from_row(DEBUG)},
+        links={"alertname": _runbook(spec), "model": from_row(DEBUG)},
         height=7,
     )
+
+
+def _runbook(spec: Spec) -> list[Json]:
+    if not spec.links.runbooks:
+        return []  # the Helm chart fills this in, as it knows where it serves them
+    # Grafana would take $x, ${x} and [[x]] in the user's URL for variables.
+    base = quote(spec.links.runbooks, safe=":/?#@!&'()*+,;=%[]").replace("[[", "%5B%5B")
+    return [{"title": "Runbook", "url": f"{base}/${{__data.fields.alertname}}", "targetBlank": True}]
 
 
 def _sight(spec: Spec) -> list[Panel]:
@@ -206,17 +207,14 @@ def _against_threshold(percentile: str) -> Panel:
     )
 
 
-def _queueing() -> list[Panel]:
+def _queueing(spec: Spec) -> list[Panel]:
     def mean(phases: str) -> str:
         each = stepwise("avg", traffic.MEAN_TIME, f'phase=~"{phases}"', by=(*MODEL_KEY, "phase"))
         return by("sum", MODEL_KEY, each)
 
     among = f"\nand on {MODEL} {highest(mean('queue'))}"
-    depth = FLEET.gauge(models.QUEUE_DEPTH)
-    deepest = by("max", MODEL_KEY, depth)
-    capacity = by("min", MODEL_KEY, FLEET.gauge(models.QUEUE_CAPACITY))
-    # Of two queues as deep, one with a limit is nearer to refusing.
-    longest = highest(f"{deepest} + 1 / {capacity}\nor {deepest}")
+    depth = FLEET.peak(models.QUEUE_DEPTH)
+    fill = f"{depth}\n/ {FLEET.gauge(models.QUEUE_CAPACITY)}"
     return [
         graph(
             f"Queue against compute time, longest {MOST_LINES} queues",
@@ -229,10 +227,17 @@ def _queueing() -> list[Panel]:
         ),
         graph(
             f"Queue depth, deepest {MOST_LINES}",
-            "Is a queue at its limit (dashed), where Triton refuses requests uncounted? Of the fullest pod.",
+            "Are requests piling up? Of each model's deepest queue.",
             formats.NUMBER,
-            Line(f"{deepest}\nand {longest}", MODEL_NAME),
-            Line(f"{capacity}\nand {longest}", f"{MODEL_NAME} limit", dashed=True),
+            Line(top(by("max", MODEL_KEY, depth)), MODEL_NAME),
+            links=_TO_DEBUG,
+        ),
+        graph(
+            f"Queue against its limit, fullest {MOST_LINES}",
+            "Is a queue at max_queue_size, where Triton refuses requests without counting them?",
+            formats.SHARE.coloured((float(spec.thresholds.queue_full), formats.BAD)),
+            Line(top(by("max", MODEL_KEY, fill)), MODEL_NAME),
+            missing="No data, or no queue has a limit",
             links=_TO_DEBUG,
         ),
     ]

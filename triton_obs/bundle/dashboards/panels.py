@@ -10,6 +10,8 @@ from triton_obs.bundle.dashboards.grafana import Json, Panel
 PROMETHEUS = {"type": "prometheus", "uid": "${datasource}"}
 # Grafana takes this for the scrape interval, so that $__rate_interval is never under two minutes.
 MIN_STEP = "30s"
+# A query's cost is its series times its points, and Grafana would ask for a point a pixel.
+_MOST_POINTS = 180
 NO_DATA = "No data"
 NO_GPU = "No GPU data"
 NO_PERCENTILES = "Idle, or no source of percentiles"
@@ -90,6 +92,7 @@ def graph(
     ]
     body = {
         **_queries("timeseries", [_range(line.expr, legendFormat=line.legend) for line in lines]),
+        "maxDataPoints": _MOST_POINTS,
         "fieldConfig": {
             "defaults": {**format.config(), **defaults, "links": list(links)},
             "overrides": overrides,
@@ -137,7 +140,7 @@ def table(
                 # Links carry a label as it is shown, so an empty one must stay empty.
                 _override("byType", "string", {"unit": "string", "noValue": ""}),
                 *(_override("byName", c.name, c.format.config(c.missing) | coloured) for c in values),
-                *(_override("byName", name, {"links": list(to)}) for name, to in (links or {}).items() if to),
+                *(_override("byName", name, {"links": list(to)}) for name, to in (links or {}).items()),
             ],
         },
         "options": {
@@ -156,7 +159,7 @@ def heatmap(
     target = _range(buckets, format="heatmap", legendFormat=legend("le"), exemplar=of is SECONDS)
     body = {
         **_queries("heatmap", [target]),
-        "maxDataPoints": 120,  # cells wide enough to point at
+        "maxDataPoints": _MOST_POINTS,
         "fieldConfig": {"defaults": {"unit": "cps", "noValue": missing}, "overrides": []},
         "options": {
             "calculate": False,

@@ -84,6 +84,10 @@ class Scope:
     def gauge(self, metric: Metric, *matchers: str, **equal: object) -> str:
         return self._once(metric, select(metric, *self.matchers(metric), *matchers, **equal))
 
+    def peak(self, metric: Metric) -> str:
+        """For a gauge whose bursts would fall between a graph's steps."""
+        return self._once(metric, f"max_over_time({select(metric, *self.matchers(metric))}[{RATE_INTERVAL}])")
+
     def rate(self, metric: Metric, *matchers: str, part: str = "", **equal: object) -> str:
         """`part` is a histogram's suffix."""
         series = select(f"{metric}{part}", *self.matchers(metric), *matchers, **equal)
