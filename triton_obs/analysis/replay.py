@@ -62,6 +62,8 @@ class Replay:
         self._spec, self._slo, self._record, self._period = spec, slo, record, period
         self._conditions = list(_conditions(spec, slo))
         self._shortest = _recorded_window(spec, min(tier.short for tier in burn.tiers(spec)))
+        opens = float(burn.slowest_page(spec).threshold(slo.objective.budget))
+        self.keeps_paging = max(opens / burn.KEEP_PAGING_DIVISOR, 1)  # a burn rate
         self._cell_totals = np.pad(np.cumsum(record.cells, axis=1), ((0, 0), (1, 0)))
 
     def firings(self, bad: int = BAD) -> list[Firing]:
@@ -100,17 +102,11 @@ class Replay:
         return sorted(found, key=lambda firing: firing.start)
 
     def still_burning(self, bad: int = BAD) -> Mask:
-        threshold = float(burn.slowest_page(self._spec).threshold(self._slo.objective.budget))
-        rate = self._rate(_Window(burn.RECENT_WINDOW, clean_history=False), bad)
-        return rate > max(threshold / burn.KEEP_PAGING_DIVISOR, 1)
+        return self._rate(_Window(burn.RECENT_WINDOW, clean_history=False), bad) > self.keeps_paging
 
-    def over_budget_since(self, at: int, at_most: int) -> int:
-        """When the burning began: the time since which the most has been overspent, `at_most` seconds ago."""
-        last = self._record.minute(at)
-        first = max(last - at_most // MINUTE, 0)
-        totals = self._running[:, first : last + 1]
-        overspent = totals[BAD] - totals[EVENTS] * self._slo.budget
-        return self._record.steps.start + (first + int(overspent.argmin())) * MINUTE
+    @cached_property
+    def running(self) -> Floats:
+        return self._record.running()
 
     def spans(self, minutes: Mask) -> Iterator[tuple[int, int]]:
         """The times at which each run of evaluations within the period began, and was first over."""
@@ -164,12 +160,8 @@ class Replay:
                 holds &= raising[bad] >= self._spec.burn.min_bad_events - _NOISE
         return holds
 
-    @cached_property
-    def _running(self) -> Floats:
-        return self._record.running()
-
     def _sums(self, window: _Window) -> Floats:
-        sums = _trailing(self._running, window.seconds // MINUTE)
+        sums = _trailing(self.running, window.seconds // MINUTE)
         if window.seconds > burn.LONGEST_DIRECT_WINDOW:
             sums[:, 1:] = sums[:, :-1].copy()  # an evaluation's counts reach the long windows at the next one
         return sums

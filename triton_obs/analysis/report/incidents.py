@@ -27,59 +27,51 @@ class Incident:
 
 
 def incidents(spec: Spec, history: History, attainments: list[Attainment]) -> list[Incident]:
-    """The worst first. An incident runs from the first bad minute of a stretch of burning to its last."""
-    found = [(each, list(_stretches(spec, history, each.slo))) for each in attainments if each.bad]
+    """The worst first."""
+    rough = [(each, found) for each in attainments if (found := list(_of_slo(spec, history, each)))]
     # The cells that decide an alert need not be those in which its incident began and ended.
     ends = {
         each.slo.indicator: history.cells_at(
-            at + offset for start, end, _ in stretches for at in (start, end) for offset in (-CELL, 0, CELL)
+            at + offset for one in found for at in (one.start, one.end) for offset in (-CELL, 0, CELL)
         )
-        for each, stretches in found
-        if stretches
+        for each, found in rough
     }
     history.refine(ends)
-    measured = (
-        incident for each, stretches in found if stretches for incident in _measured(spec, history, each)
-    )
-    return sorted(measured, key=lambda incident: -incident.budget_spent)
+    exact = (incident for each, _ in rough for incident in _of_slo(spec, history, each))
+    return sorted(exact, key=lambda incident: -incident.budget_spent)
 
 
-def _measured(spec: Spec, history: History, found: Attainment) -> Iterator[Incident]:
-    record = history.records[found.slo.indicator]
-    totals = record.running()
-    for start, end, firing in _stretches(spec, history, found.slo):
-        first = record.minute(start)
-        bad_minutes = np.flatnonzero(np.diff(totals[BAD, first : record.minute(end) + 1]) > 1e-6)
-        if len(bad_minutes):
-            since, until = int(bad_minutes[0]), int(bad_minutes[-1]) + 1
-            counts = np.round(totals[:, first + until] - totals[:, first + since], 3)
-            events, bad = float(counts[EVENTS]), float(counts[BAD])
-            spent = found.budget_spent(bad) or 0.0
-            yield Incident(
-                found.slo, start + since * MINUTE, start + until * MINUTE, firing, events, bad, spent
-            )
-
-
-def _stretches(spec: Spec, history: History, slo: Slo) -> Iterator[tuple[int, int, Firing]]:
-    period = history.period
-    replay = Replay(spec, slo, history.records[slo.indicator], period)
-    firings = replay.firings()
-    fast = [firing for firing in firings if firing.alert == alerts.SLO_FAST_BURN]
+def _of_slo(spec: Spec, history: History, found: Attainment) -> Iterator[Incident]:
+    period, record = history.period, history.records[found.slo.indicator]
+    replay = Replay(spec, found.slo, record, period)
     taken: list[tuple[int, int]] = []
+    for earliest, latest, firing, rate in _searches(spec, replay):
+        if any(start < firing.start <= end for start, end in taken):
+            continue
+        # No bad event belongs to two incidents.
+        earliest = max(earliest, period.start, *(end for _, end in taken if end < firing.start))
+        latest = min(latest, period.end, *(start for start, _ in taken if start >= firing.start))
+        totals = replay.running[:, record.minute(earliest) : record.minute(latest) + 1]
+        # What was spent beyond `rate` is least where the incident began, and most where it ended.
+        beyond = totals[BAD] - totals[EVENTS] * found.slo.budget * rate
+        before_alert = beyond[: (firing.start - earliest) // MINUTE + 1]
+        first = len(before_alert) - 1 - int(before_alert[::-1].argmin())
+        last = first + int(beyond[first:].argmax())
+        counts = np.round(totals[:, last] - totals[:, first], 3)
+        if bad := float(counts[BAD]):
+            taken.append((earliest + first * MINUTE, earliest + last * MINUTE))
+            spent = found.budget_spent(bad) or 0.0
+            yield Incident(found.slo, *taken[-1], firing, float(counts[EVENTS]), bad, spent)
 
-    def free(start: int, end: int) -> tuple[int, int]:
-        """No bad event belongs to two incidents."""
-        return max(period.start, start, *(until for _, until in taken if until <= end)), min(end, period.end)
 
+def _searches(spec: Spec, replay: Replay) -> Iterator[tuple[int, int, Firing, float]]:
+    """Between which times to look for each alert's incident, and above which burn rate. Fast burns first."""
+    firings = [firing for firing in replay.firings() if not firing.inhibited]
+    fast = [firing for firing in firings if firing.alert == alerts.SLO_FAST_BURN]
     for start, end in replay.spans(replay.still_burning()) if fast else ():
         if first := next((firing for firing in fast if start <= firing.start < end), None):
-            taken.append(free(start - burn.RECENT_WINDOW, end))
-            yield (*taken[-1], first)
-    # A ticket opens long after its cause, though never later than its longest window.
+            yield start - burn.RECENT_WINDOW, end, first, replay.keeps_paging
     longest = max(tier.long for tier in burn.tiers(spec) if tier.action == "ticket")
     for firing in firings:
-        if firing.alert == alerts.SLO_SLOW_BURN and not firing.inhibited:
-            began = replay.over_budget_since(firing.start, longest)
-            if not any(start < firing.end and firing.start < end for start, end in taken):
-                taken.append(free(began, firing.end))
-                yield (*taken[-1], firing)
+        if firing.alert == alerts.SLO_SLOW_BURN:
+            yield firing.start - longest, firing.end, firing, 1.0

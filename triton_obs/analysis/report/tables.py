@@ -79,7 +79,7 @@ def _incidents(report: Report) -> Table:
                 f"{'page' if each.firing.severity == alerts.PAGE else 'ticket'} "
                 f"after {figures.lasting(max(each.firing.start - each.start, 0))}",
                 figures.lasting(each.end - each.start),
-                figures.share(min(each.bad / max(each.events, 1), 1), 1),
+                f"{each.bad / max(each.events, each.bad):.1%}",
                 figures.spent(each.budget_spent),
             )
             for each in report.incidents[:WORST_INCIDENTS]
@@ -102,7 +102,7 @@ def _versions(report: Report) -> Table:
                 report.period.local(each.last),
                 f"{each.requests:,.0f}",
                 "unknown" if each.failed is None else f"{each.failed:,.0f}",
-                figures.NONE if each.failed is None else figures.share(each.failed / each.requests, 3),
+                figures.NONE if each.failed is None else f"{each.failed / each.requests:.3%}",
             )
             for each in report.versions
         ],
@@ -125,7 +125,7 @@ def _gpus(report: Report) -> list[Table]:
     return [
         Table(
             "GPU-hours and energy by owner",
-            "Estimates of each model's part in its GPUs' busy time. An idle GPU's hours and energy are nobody's.",
+            "Estimates of each model's part in its GPUs' busy time. What an idle GPU uses is nobody's.",
             ("Owner", *columns),
             range(1, 4),
             [(each.owner, *amounts(each)) for each in report.owners],
