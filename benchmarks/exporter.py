@@ -97,7 +97,7 @@ def measure(models, interval):
             baselines.append(library_seconds(page))
         cycle = (cpu_seconds(pid) - before) / (triton.requests["/metrics"] - polls)
         peak = megabytes(pid, "VmHWM")
-    library = statistics.median(baselines)
+    library = statistics.mean(baselines)  # as the cycle's is a mean
     series = sum(not line.startswith(b"#") for line in served.splitlines())
     print(
         f"{models} models, {page.count(chr(10))} lines in, {series} series out: "

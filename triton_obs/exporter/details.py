@@ -35,6 +35,10 @@ _COPIED_COUNTERS: dict[str, tuple[Metric, tuple[str, ...]]] = {
     nv.TRTLLM_INPUT_TOKENS: (models.TOKENS, ("input",)),
     nv.TRTLLM_OUTPUT_TOKENS: (models.TOKENS, ("output",)),
 }
+_BUCKETS = frozenset(
+    f"{family}_bucket"
+    for family in (nv.FIRST_RESPONSE, nv.VLLM_FIRST_TOKEN, nv.VLLM_REQUEST, nv.VLLM_TOKEN_GAP)
+)
 _LLM_STATES = ("active", "scheduled", "context", "waiting", "max")
 
 
@@ -50,7 +54,8 @@ def record_work(evidence: Evidence, ledger: Ledger) -> None:
     if evidence.sampled_rejections or (coverage and coverage.working and not coverage.complete):
         share = (coverage and coverage.ratio) or 1.0
         ledger.add(exported.REJECTIONS_ESTIMATED, key, evidence.sampled_rejections / share)
-    if evidence.activity.is_reported or evidence.traces:
+    may_be_timed = coverage is not None or not _BUCKETS.isdisjoint(counts)
+    if may_be_timed and (evidence.activity.is_reported or evidence.traces):
         _record_durations(evidence, ledger)
     _record_gauges(evidence, ledger)
     if evidence.blind is Reason.COUNTERS_FROZEN:

@@ -6,7 +6,7 @@ prometheus_client's renderer would cost more than all the rest of a cycle.
 from collections.abc import Iterable
 from functools import lru_cache
 
-from triton_obs.exporter.page import Histogram, Page
+from triton_obs.exporter.page import Exemplar, Histogram, Page
 from triton_obs.series.metric import Metric
 
 TEXT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -58,23 +58,24 @@ def _template(names: tuple[str, ...]) -> str:
 
 
 def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) -> str:
-    start = f"{name}_bucket{{{labels}le="
-    lines = [
-        f"{start}{bound}{count:.15g}"
-        for bound, count in zip(_bounds(histogram.edges), histogram.counts, strict=True)
-    ]
-    for index, exemplar in enumerate(histogram.exemplars if openmetrics else ()):
-        if exemplar:
-            lines[index] += (
-                f' # {{trace_id="{exemplar.trace_id}"}} {exemplar.value!r} {exemplar.timestamp:.3f}'
-            )
+    buckets = _buckets(histogram.edges) % histogram.counts
+    if openmetrics and histogram.exemplars:
+        buckets = "".join(map(_with_exemplar, buckets.splitlines(), histogram.exemplars))
     plain = f"{{{labels[:-1]}}}" if labels else ""
-    lines.append(f"{name}_sum{plain} {histogram.sum:.15g}")
-    lines.append(f"{name}_count{plain} {histogram.counts[-1]:.15g}\n")
-    return "\n".join(lines)
+    return (
+        buckets.replace("le=", f"{name}_bucket{{{labels}le=")
+        + f"{name}_sum{plain} {histogram.sum:.15g}\n{name}_count{plain} {histogram.counts[-1]:.15g}\n"
+    )
+
+
+def _with_exemplar(line: str, exemplar: Exemplar | None) -> str:
+    if exemplar is None:
+        return f"{line}\n"
+    return f'{line} # {{trace_id="{exemplar.trace_id}"}} {exemplar.value!r} {exemplar.timestamp:.3f}\n'
 
 
 @lru_cache(maxsize=256)
-def _bounds(edges: tuple[float, ...]) -> tuple[str, ...]:
+def _buckets(edges: tuple[float, ...]) -> str:
+    """A template of the lines, from `le` on."""
     # "1.0", not "1": Prometheus 3 stores it so, and Prometheus 2 stores it as written.
-    return (*(f'"{float(edge)!r}"}} ' for edge in edges), '"+Inf"} ')
+    return "".join(f'le="{bound}"}} %.15g\n' for bound in (*map(float, edges), "+Inf"))
