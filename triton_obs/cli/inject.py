@@ -38,7 +38,7 @@ Note = Callable[[str], None]
 @click.option(
     "--dcgm",
     metavar="URL",
-    help="The node's dcgm-exporter, or '' for none. [default: the chart's Service, if the pod asks for a GPU]",
+    help="The node's dcgm-exporter, or '' for none. [default: the chart's Service, for a pod with a GPU]",
 )
 @click.option(
     "--arg", "exporter_flags", multiple=True, metavar="FLAG", help="A further flag of `export`. Repeatable."

@@ -6,6 +6,9 @@
 {{- if $runbooks }}
 {{- $link := printf `"url":"%s/${__data.fields.alertname}"` $runbooks }}
 {{- $text = regexReplaceAllLiteral `"url":"[^"]*/\$\{__data\.fields\.alertname\}"` $text $link }}
+{{- /* A spec without links.runbooks leaves the list of links empty. */}}
+{{- $column := `"options":"alertname"},"properties":[{"id":"links","value":` }}
+{{- $text = replace (print $column "[]") (print $column `[{"title":"Runbook",` $link `,"targetBlank":true}]`) $text }}
 {{- end }}
 ---
 apiVersion: v1
