@@ -38,6 +38,7 @@ class History:
     """Samples as (labels, value), by the minute at which they were read."""
 
     minutes: dict
+    annotated: list  # (labels, annotations) of alerts
 
     def samples(self, minute, name, **labels):
         wanted = {"__name__": name, **labels}.items()
@@ -77,15 +78,20 @@ def slo_files(spec):
     ]
 
 
-def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s"):
-    """`rules` is rule files or a Spec, `series` maps selectors to values, `minutes` says when to read."""
+def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s", watch=None, annotate=()):
+    """`rules` is rule files or a Spec, `series` maps selectors to values, `minutes` says when to read.
+
+    `watch` is other queries to read, and `annotate` is (alert, minute) pairs whose annotations to keep.
+    """
     files = rules if isinstance(rules, list) else slo_files(rules)
     minutes = list(minutes)
     on_victoria = engine is VICTORIA_METRICS
     reads = [
-        {"expr": f'{{__name__=~"{WATCHED}"}}', "eval_time": f"{minute}m", "exp_samples": []}
+        {"expr": expr, "eval_time": f"{minute}m", "exp_samples": []}
         for minute in minutes
+        for expr in watch or [f'{{__name__=~"{WATCHED}"}}']
     ]
+    alerts = [{"alertname": name, "eval_time": f"{minute}m", "exp_alerts": []} for name, minute in annotate]
     test = {
         "rule_files": [f"{file.stem}.yaml" for file in files],
         "evaluation_interval": interval,
@@ -97,6 +103,7 @@ def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s"):
                     {"series": name, "values": " ".join(map(str, values))} for name, values in series.items()
                 ],
                 "metricsql_expr_test" if on_victoria else "promql_expr_test": reads,
+                "alert_rule_test": alerts,
             }
         ],
     }
@@ -126,6 +133,10 @@ def _parse(output, minutes):
         units = {"w": 7 * 1440, "d": 1440, "h": 60, "m": 1, "s": 0}
         minute = sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)(\w)", time))
         for name, pairs, value in _SAMPLE.findall(got):
-            labels = {label: json.loads(text) for label, text in re.findall(rf"(\w+)=({_TEXT})", pairs)}
-            history[minute].append(({"__name__": name, **labels}, float(value)))
-    return History(history)
+            history[minute].append(({"__name__": name, **_labels(pairs)}, float(value)))
+    annotated = re.findall(r"Labels:(\{.*\})\s+Annotations:(\{.*\})", output)
+    return History(history, [(_labels(labels), _labels(annotations)) for labels, annotations in annotated])
+
+
+def _labels(pairs):
+    return {label: json.loads(text) for label, text in re.findall(rf"(\w+)=({_TEXT})", pairs)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from triton_obs import runbooks
-from triton_obs.bundle import helm, overlay, routing, unit_tests
+from triton_obs.bundle import helm, overlay, rollouts, routing, unit_tests
 from triton_obs.bundle.alerts import alert_files
 from triton_obs.bundle.dashboards import dashboard_files
 from triton_obs.bundle.mixin import Mixin
@@ -32,6 +32,7 @@ def build(spec: Spec, overlay_path: Path | None = None) -> dict[str, str]:
         helm.PATH: helm.values_file(spec, texts),
         **mixin.files(),
         **routing.files(spec),
+        rollouts.PATH: rollouts.analysis_template(),
         **{f"runbooks/{name}.md": f"<!-- {NOTICE} -->\n{text}" for name, text in runbooks.pages().items()},
         unit_tests.PATH: unit_tests.unit_tests(spec, mixin.groups),
     }

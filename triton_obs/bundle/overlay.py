@@ -134,9 +134,9 @@ def _dashboards(patched: Any, before: Mixin) -> dict[str, dict[str, Any]]:
 
 
 def _ordered(value: Any, like: Any) -> Any:
-    """Jsonnet sorts keys. Restoring their order keeps a diff down to what the overlay changed."""
+    """Jsonnet sorts keys and writes 1.0 as 1. Undoing that keeps a diff down to what the overlay changed."""
     if isinstance(value, dict) and isinstance(like, dict):
         return {key: _ordered(value[key], like.get(key)) for key in {**like, **value} if key in value}
     if isinstance(value, list) and isinstance(like, list) and len(value) == len(like):
         return list(map(_ordered, value, like))
-    return value
+    return like if type(value) is int and type(like) is float and value == like else value

@@ -31,7 +31,7 @@ _SLOWNESS = (alerts.QUEUEING, alerts.LATENCY_REGRESSED)
 _LOADING = (alerts.LOAD_FAILING, alerts.LOAD_SLOW)
 _AFTER_BAD_LOADS = (alerts.PROBE_FAILING, alerts.VERSION_DRIFT, alerts.RELOADING)
 _CRASHES = (alerts.POD_OOM_KILLED, alerts.POD_CRASH_LOOPING)
-_TIMED = '"latency|first_response"'
+_TIMED = string(alerts.SLOWNESS)
 
 
 def files(spec: Spec) -> dict[str, str]:

@@ -17,6 +17,7 @@ from triton_obs.demo.prometheus import Alert
 from triton_obs.demo.server import Server, local_request
 
 _DISCARD = "null"
+_DEBIAN_TEMPLATES = Path("/usr/share/prometheus/alertmanager")
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,29 @@ class Alertmanager(Server):
             json.dumps({**self.config, "receivers": receivers}, ensure_ascii=False), encoding="utf-8"
         )
         command = [
-            str(self.program),
+            *self._relocated(),
             f"--config.file={config_file}",
             f"--web.listen-address={self.address}",
             f"--storage.path={self.folder / 'data'}",
             "--cluster.listen-address=",  # no gossip, which would listen on every interface
         ]
         return command, {}
+
+    def _relocated(self) -> list[str]:
+        """Debian's build reads its templates from a fixed folder, which only an installed package has.
+
+        An unpacked one is run as a copy that looks in its own folder instead. Webhooks use no template.
+        """
+        program = self.program.read_bytes()
+        if _DEBIAN_TEMPLATES.is_dir() or bytes(_DEBIAN_TEMPLATES) not in program:
+            return [str(self.program)]
+        here = b".".ljust(len(bytes(_DEBIAN_TEMPLATES)), b"/")
+        copy = self.folder / "alertmanager"
+        copy.write_bytes(program.replace(bytes(_DEBIAN_TEMPLATES), here))
+        copy.chmod(0o755)
+        for template in ("default.tmpl", "email.tmpl"):
+            (self.folder / template).touch()
+        return ["env", "-C", str(self.folder), str(copy)]
 
     @property
     def alerting(self) -> dict[str, Any]:

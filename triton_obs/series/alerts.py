@@ -5,6 +5,9 @@ TICKET = "warning"
 
 PREFIX = "Triton"
 
+# The values of an SLO alert's `kind` that are about slow calls and not failed ones, as a regular expression.
+SLOWNESS = "latency|first_response"
+
 # Of an SLO.
 SLO_FAST_BURN = "TritonSLOFastBurn"
 SLO_SLOW_BURN = "TritonSLOSlowBurn"

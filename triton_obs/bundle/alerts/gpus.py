@@ -19,7 +19,7 @@ _GPU_NAME = (
 # In the summary and not in a label, so that a second error on a card is no second alert.
 _ERRORS = (
     f'{{{{ range $n, $error := printf "group by (what) (last_over_time({operations.GPU_FAULTS}'
-    '{gpu_uuid=%q}[1h]))" $labels.gpu_uuid | query }}'
+    '{cluster=%q, gpu_uuid=%q}[1h]))" $labels.cluster $labels.gpu_uuid | query | sortByLabel "what" }}'
     '{{ if $n }}, {{ end }}{{ $error | label "what" }}{{ end }}'
 )
 

@@ -10,29 +10,47 @@ from triton_obs.bundle.alerts.build import (
     model_alert,
     model_ticket,
 )
-from triton_obs.bundle.promql import labels, query, select
+from triton_obs.bundle.promql import labels, query, select, string
 from triton_obs.bundle.rule_file import Alert
-from triton_obs.bundle.rules.operations import LATENCY_KEY, P99, REPLICA_KEY
+from triton_obs.bundle.rules.operations import LATENCY_KEY, P99
 from triton_obs.bundle.rules.owners import threshold
 from triton_obs.bundle.rules.terms import MODEL, latest, routing_labels
+from triton_obs.bundle.rules.traffic import REPLICA_KEY
 from triton_obs.series import alerts, exported, models, operations, traffic
 from triton_obs.series.labels import MODEL_KEY, ProbeFailure
 from triton_obs.spec.model import MINUTE, Spec
 
-_ENDS = "The alert ends within 10 minutes of recovery."
+# Longer than the burn alerts that these inhibit, which would otherwise page after recovery.
+_OUTLAST = "9m"
+_ENDS = "The alert ends about 10 minutes after recovery."
 
 
 def pages(spec: Spec) -> list[Alert]:
-    def held(verdict: str, page: str, *kept: str) -> str:
-        # For longer than the burn alerts that it inhibits, which would otherwise page after recovery.
+    def held(verdict: str, page: str, hold: str, *kept: str) -> str:
         by = labels(MODEL_KEY, routing_labels(spec), kept)
-        return f"max by {by} (last_over_time({select(verdict, page=page)}[9m]))"
+        return f"max by {by} (last_over_time({select(verdict, page=page)}[{hold}]))"
+
+    def at_limit(page: str) -> str:
+        return query(
+            """
+            <<lately>>
+            # It must end after a burn from slowness, which it inhibits, and before one from failures, which
+            # inhibits it. Whichever was left would page after recovery.
+            or <<outlasting>>
+              unless on <<model>> last_over_time(<<failing>>[<<hold>>])
+            """,
+            lately=held(operations.QUEUE_AT_LIMIT, page, "2m"),
+            outlasting=held(operations.QUEUE_AT_LIMIT, page, _OUTLAST),
+            model=MODEL,
+            failing=select("ALERTS", f"kind!~{string(alerts.SLOWNESS)}", alertname=alerts.SLO_FAST_BURN),
+            hold=_OUTLAST,
+        )
 
     unavailable = [
         model_alert(
             spec,
             alerts.MODEL_UNAVAILABLE,
-            held(operations.OUTAGE, page, "workload"),
+            held(operations.OUTAGE, page, _OUTLAST, "workload"),
             severity=severity,
             summary=f"{MODEL_NAME} is unavailable: 0 of its {COUNT} replica(s) can serve",
             description=f"Every call fails, and Triton counts none of them. {_ENDS}",
@@ -43,7 +61,7 @@ def pages(spec: Spec) -> list[Alert]:
         model_alert(
             spec,
             alerts.QUEUE_FULL,
-            held(operations.QUEUE_AT_LIMIT, page),
+            at_limit(page),
             severity=severity,
             summary=f"{MODEL_NAME} has a queue held at {SHARE} of its limit",
             description=f"Calls are being refused, and Triton counts none of them. {_ENDS}",
@@ -150,6 +168,6 @@ def _latency_regressed(spec: Spec) -> Alert:
         alerts.LATENCY_REGRESSED,
         condition,
         summary=f"has a p99 of {TIMES} its baseline",
-        description="It has been so for 14 minutes. The baseline is the median p99 of the day before.",
-        pending=14 * MINUTE,
+        description="It has been so for 16 minutes. The baseline is the median p99 of the day before.",
+        pending=16 * MINUTE,
     )

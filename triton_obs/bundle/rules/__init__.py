@@ -28,7 +28,7 @@ def recording_files(spec: Spec) -> list[RuleFile]:
         *map(verdicts.short_burn_rate, sorted(confirming.difference(long))),
         *burning(direct),
         verdicts.still_burning(spec),
-        *owners.rules(spec),
+        owners.outage(spec),
     ]
     slow = [
         *windows.open_hours(),
@@ -39,8 +39,8 @@ def recording_files(spec: Spec) -> list[RuleFile]:
     ]
     return [
         *objectives.declaration_files(spec),
-        *owners.entry_files(spec),
         *counts.custom_files(spec),
+        *owners.files(spec),
         RuleFile(
             "20-counts", "Which objective applies to which model, its counts, and the short windows.", fast
         ),

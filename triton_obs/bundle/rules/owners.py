@@ -10,9 +10,13 @@ from triton_obs.spec.model import Entry, Spec
 from triton_obs.spec.units import format_decimal
 
 
-def entry_files(spec: Spec) -> list[RuleFile]:
+def files(spec: Spec) -> list[RuleFile]:
     about = "The thresholds and runbooks that entries state, as series, so that one alert serves all models."
-    return sharded("12-entries", about, spec.entries, _stated, per_file=300)
+    return [
+        *sharded("16-entries", about, spec.entries, _stated, per_file=300),
+        # What these read of later files is what they knew a minute ago, about models that have left.
+        RuleFile("18-owners", "Each model's owner and workload.", [_owner(spec), _workload()]),
+    ]
 
 
 def _stated(entry: Entry) -> list[Record]:
@@ -24,11 +28,6 @@ def _stated(entry: Entry) -> list[Record]:
     if entry.runbook:
         rules.append(Record(operations.RUNBOOK, "vector(1)", {**whose, "url": entry.runbook}))
     return rules
-
-
-def rules(spec: Spec) -> list[Record]:
-    """For the group that decides on uptime, so that an outage waits for no other group."""
-    return [_owner(spec), _workload(), _outage(spec)]
 
 
 def threshold(spec: Spec, name: str) -> str:
@@ -126,7 +125,8 @@ def _workload() -> Record:
     return Record(operations.MODEL_WORKLOAD, expr)
 
 
-def _outage(spec: Spec) -> Record:
+def outage(spec: Spec) -> Record:
+    """For the group that decides on uptime, so that the page waits for no other."""
     down = query(
         """
         count by <<model>> (group by <<replica>> (<<replicas>> and on <<model>> <<down>> == 1))
