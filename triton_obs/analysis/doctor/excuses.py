@@ -3,11 +3,10 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from triton_obs.analysis.doctor.setup import Setup
+from triton_obs.analysis.doctor.setup import Setup, names_of
 from triton_obs.analysis.reasons import SUMMARIES
 from triton_obs.series import exported, fleet, gpu, kubernetes, models, traces
 from triton_obs.series.labels import Accuracy
-from triton_obs.series.metric import Metric
 
 
 @dataclass(frozen=True)
@@ -16,25 +15,20 @@ class Excuse:
     remedy: str = ""  # given where the alerts would be worth having
 
 
-def _names(*metrics: object) -> set[str]:
-    parts = ("", "_bucket", "_count", "_sum")
-    return {f"{metric}{part}" for metric in metrics if isinstance(metric, Metric) for part in parts}
-
-
 # These appear with the trouble that they report, or with a setting that is the user's to choose.
-_ON_OCCASION = _names(
+_ON_OCCASION = names_of(
     *(models.LOAD_FAILURES, models.LOAD_FAILURE, gpu.XID_ERRORS, exported.SOURCE_FAILURE),
     *(exported.PROBE_FAILURE, exported.REJECTIONS_ESTIMATED, exported.TRACE_COVERAGE),
     *(models.MAX_QUEUE_DELAY, models.QUEUE_TIMEOUT, gpu.TENANT_INFO),
 ) | {kubernetes.CONTAINER_LAST_TERMINATED}
-_TIMINGS = _names(
+_TIMINGS = names_of(
     exported.REQUEST_DURATION, exported.FIRST_RESPONSE_DURATION, exported.REQUEST_DURATION_QUANTILE
 )
-_OF_GPUS = _names(*vars(gpu).values()) - _names(gpu.POD_INFO, gpu.PLACEMENT)
-_OF_THE_FLEET = _names(*vars(fleet).values())
-_OF_TRACES = _names(*vars(traces).values(), exported.TRACING_UNSAFE)
-_MEANS = _names(models.REQUEST_TIME, models.PHASE_TIME)
-_DCGM_FIELDS = _names(gpu.THROTTLED, gpu.ECC_ERRORS, gpu.REMAPPED_ROWS, gpu.ROW_REMAP_FAILED)
+_OF_GPUS = names_of(*vars(gpu).values()) - names_of(gpu.POD_INFO, gpu.PLACEMENT)
+_OF_THE_FLEET = names_of(*vars(fleet).values())
+_OF_TRACES = names_of(*vars(traces).values(), exported.TRACING_UNSAFE)
+_MEANS = names_of(models.REQUEST_TIME, models.PHASE_TIME)
+_DCGM_FIELDS = names_of(gpu.THROTTLED, gpu.ECC_ERRORS, gpu.REMAPPED_ROWS, gpu.ROW_REMAP_FAILED)
 
 
 def excuse(metric: str, setup: Setup, present: Set[str]) -> Excuse | None:
@@ -51,7 +45,7 @@ def excuse(metric: str, setup: Setup, present: Set[str]) -> Excuse | None:
         return Excuse("no traces")
     if metric in _TIMINGS:
         return Excuse("no percentiles of latency", f"Start Triton with {SUMMARIES}, and send it requests.")
-    if metric in _names(exported.PROBE_SUCCESS, exported.PROBE_DURATION):
+    if metric in names_of(exported.PROBE_SUCCESS, exported.PROBE_DURATION):
         return Excuse("no probe")
     if metric == models.QUEUE_CAPACITY.name:
         return Excuse("no bounded queue")
@@ -61,7 +55,7 @@ def excuse(metric: str, setup: Setup, present: Set[str]) -> Excuse | None:
         return _before(setup, 38, Excuse("no queue depth before Triton 23.09", "Upgrade Triton."))
     if metric == models.CPU_UTILIZATION.name:
         return Excuse("no CPU metrics", "Start Triton with --allow-cpu-metrics=true.")
-    if metric in _names(exported.SLO_EVENTS, exported.SLO_BAD_EVENTS):
+    if metric in names_of(exported.SLO_EVENTS, exported.SLO_BAD_EVENTS):
         counted = any(row["accuracy"] != Accuracy.NONE for row, _ in setup.stored(exported.SLO_SOURCE))
         return None if counted else Excuse("no SLO that the exporter counts")
     if metric == exported.SLO_SOURCE.name:

@@ -7,6 +7,7 @@ from triton_obs.analysis.doctor.findings import Finding, Status, about
 from triton_obs.analysis.doctor.setup import Setup, pod_of
 from triton_obs.analysis.figures import counted
 from triton_obs.analysis.reasons import RESTRICTED
+from triton_obs.bundle.helm_spec import stale_exporters
 from triton_obs.bundle.rules.terms import SHARDS_MISSING
 from triton_obs.series import budget, exported, fleet, traces
 from triton_obs.series.budget import Shed
@@ -14,7 +15,6 @@ from triton_obs.series.traces import BatchResult, SpanFault
 from triton_obs.spec.model import MINUTE
 from triton_obs.spec.units import parse_duration
 
-NOT_SCRAPED = Finding("skip", "no exporter is scraped")
 _NEARLY_FULL = 0.9
 
 
@@ -25,7 +25,7 @@ def check_exporter(setup: Setup) -> Iterator[Finding]:
             "Run `triton-obs export`, and have Prometheus scrape its --listen port with honor_labels: true. "
             "With the operator, the PodMonitor needs the `release` label that Prometheus selects."
         )
-        if setup.query(f"count({setup.select(fleet.SHARDS)})"):
+        if setup.query(f"count({setup.in_cluster(fleet.SHARDS)})"):
             remedy = "The fleet exporter runs, and finds no Triton pod. See its log and docs/fleet.md."
         where = f" for namespace {setup.scope.namespace}" if setup.scope.namespace else ""
         yield from problems or [Finding("fail", f"Prometheus has no series of an exporter{where}", remedy)]
@@ -43,8 +43,8 @@ def _scraping(setup: Setup) -> Iterator[Finding]:
         for target in setup.optional_api("targets", state="active").get("activeTargets") or ()
     }
     # An exporter is a target that has served its series, or that was never reached and has its name.
-    ours = f"up and on (job, instance) last_over_time({setup.select(exported.BUILD_INFO)}[1d])"
-    named = setup.select("up", 'job=~".*triton-obs.*"')
+    ours = setup.of_exporters(setup.in_cluster("up"))
+    named = (setup.select if setup.is_scraped else setup.in_cluster)("up", 'job=~".*triton-obs.*"')
     for labels, up in setup.query(f"{ours} or {named} == 0"):
         address = [labels.get("instance", "")]
         target = targets.get((labels.get("job", ""), address[0]), {})
@@ -68,11 +68,11 @@ def _scraping(setup: Setup) -> Iterator[Finding]:
 
 
 def _spec(setup: Setup) -> Iterator[Finding]:
-    for labels, _ in setup.stored(exported.SPEC_INFO):
-        if labels["digest"] != setup.spec.digest:
-            message = f"judged by spec {labels['digest']}, not by this one ({setup.spec.digest})"
-            remedy = "Put this spec at the exporter's --spec, with the same --cluster. It reloads by itself."
-            yield from about([pod_of(labels)], "fail", message, remedy)
+    # A sidecar rightly holds only its namespace's part of the spec, which has a digest of its own.
+    for labels, _ in setup.query(f"{setup.select(exported.SPEC_INFO)} and ({stale_exporters(setup.spec)})"):
+        message = f"judged by spec {labels['digest']}, not by this one ({setup.spec.digest})"
+        remedy = "Put this spec at the exporter's --spec, with the same --cluster. It reloads by itself."
+        yield from about([pod_of(labels)], "fail", message, remedy)
     yield from about(
         (pod_of(labels) for labels, loaded in setup.stored(exported.SPEC_LOADED) if not loaded),
         "fail",
@@ -92,9 +92,11 @@ def _sources(setup: Setup) -> Iterator[Finding]:
             flag = "--triton-metrics" if source == "metrics" else "--triton"
             remedy = RESTRICTED if cause == "denied" else f"Check the exporter's {flag}, and see its log."
             yield from about([pod_of(labels)], status, f"cannot read Triton's {source} ({cause})", remedy)
-    for _, missing in setup.query(SHARDS_MISSING):
-        message = f"the fleet exporter lacks {counted(int(missing), 'shard')}"
-        yield Finding("fail", message, "Start them: their pods are not being measured.")
+    for labels, missing in setup.query(SHARDS_MISSING):
+        if not setup.scope.cluster or labels["cluster"] in ("", setup.scope.cluster):
+            where = f" in {labels['cluster']}" if labels["cluster"] else ""
+            message = f"the fleet exporter{where} lacks {counted(int(missing), 'shard')}"
+            yield Finding("fail", message, "Start what is missing: its pods are not being measured.")
     yield from about(
         (pod_of(labels) for labels, success in setup.stored(fleet.DISCOVERY_SUCCESS) if not success),
         "fail",
@@ -134,11 +136,15 @@ def _losses(setup: Setup) -> Iterator[Finding]:
         "Raise the exporter's --max-label-length.",
     )
     lost = (
-        setup.select(traces.TRACE_BATCHES, f'result!="{BatchResult.ACCEPTED}"'),
-        setup.select(traces.TRACE_SPAN_FAULTS, f'reason=~"{SpanFault.EVICTED}|{SpanFault.OVER_LIMIT}"'),
+        setup.in_cluster(traces.TRACE_BATCHES, f'result!="{BatchResult.ACCEPTED}"'),
+        setup.in_cluster(traces.TRACE_SPAN_FAULTS, f'reason=~"{SpanFault.EVICTED}|{SpanFault.OVER_LIMIT}"'),
     )
     yield from about(
-        (pod_of(labels) for each in lost for labels, _ in setup.query(f"increase({each}[1h]) > 0")),
+        (
+            pod_of(labels)
+            for each in lost
+            for labels, _ in setup.query(setup.of_exporters(f"increase({each}[1h]) > 0"))
+        ),
         "warn",
         "the receiver has dropped spans in the last hour",
         "Lower Triton's bsp_max_export_batch_size, or sample with --trace-config=rate=N.",

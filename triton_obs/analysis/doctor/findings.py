@@ -28,6 +28,10 @@ class Finding:
         return " ".join("".join(char if char.isprintable() else " " for char in line).split())
 
 
+NO_TRITON = Finding("skip", "no Triton could be seen")
+NOT_SCRAPED = Finding("skip", "no exporter is scraped")
+
+
 def about(subjects: Iterable[object], status: Status, message: str, remedy: str = "") -> list[Finding]:
     """One finding, or none if there are no subjects."""
     names = tuple(sorted(set(map(str, subjects))))

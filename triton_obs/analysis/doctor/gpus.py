@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from triton_obs.analysis.doctor.exporter import NOT_SCRAPED
-from triton_obs.analysis.doctor.findings import Finding, about
+from triton_obs.analysis.doctor.findings import NOT_SCRAPED, Finding, about
 from triton_obs.analysis.doctor.setup import Setup, pod_of
 from triton_obs.analysis.figures import counted
 from triton_obs.analysis.scope import Model

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from triton_obs.analysis.doctor.excuses import Excuse, excuse
-from triton_obs.analysis.doctor.exporter import NOT_SCRAPED
-from triton_obs.analysis.doctor.findings import Finding, about, some
+from triton_obs.analysis.doctor.findings import NOT_SCRAPED, Finding, about, some
 from triton_obs.analysis.doctor.needs import Needs
-from triton_obs.analysis.doctor.setup import Setup
+from triton_obs.analysis.doctor.setup import OF_THE_EXPORTER, Setup
 from triton_obs.analysis.scope import one_of
 
 
@@ -19,7 +18,11 @@ def check_inputs(setup: Setup) -> Iterator[Finding]:
     # The check of sources tries a custom objective's counters, matchers and all.
     objectives = [objective for entry in setup.spec.entries for objective in entry.objectives]
     custom = {each.partition("{")[0] for o in objectives for each in (o.total, o.bad) if each}
-    rows = setup.query(f"group by (__name__) ({setup.select('', one_of('__name__', readers))})")
+    selectors = (
+        setup.select("", one_of("__name__", readers)),
+        setup.in_cluster("", one_of("__name__", readers.keys() & OF_THE_EXPORTER)),
+    )
+    rows = [row for selector in selectors for row in setup.query(f"group by (__name__) ({selector})")]
     present = {labels["__name__"] for labels, _ in rows}
 
     missing: dict[Excuse | None, set[str]] = {}

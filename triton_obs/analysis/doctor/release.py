@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from triton_obs.analysis.doctor.findings import Finding, about
-from triton_obs.analysis.doctor.setup import Setup, pod_of
+from triton_obs.analysis.doctor.findings import NO_TRITON, Finding, about
+from triton_obs.analysis.doctor.setup import Reader, Setup, pod_of
 from triton_obs.analysis.prometheus import Labels
 from triton_obs.analysis.reasons import RESTRICTED, how_to_trace
 from triton_obs.analysis.scope import Model
@@ -12,12 +12,16 @@ from triton_obs.series.labels import Accuracy, SloSource
 from triton_obs.series.metric import Metric
 from triton_obs.triton.release import Release
 
-_NO_RELEASE = Finding("skip", "Triton's release is unknown", f"Let its HTTP API be reached. {RESTRICTED}")
+
+def _no_release(setup: Setup) -> Finding:
+    if not any(up for _, up in setup.seen(exported.SERVER_UP)):
+        return NO_TRITON
+    return Finding("skip", "Triton's release is unknown", f"Let its HTTP API be reached. {RESTRICTED}")
 
 
 def check_blind_spots(setup: Setup) -> Iterator[Finding]:
     if not setup.releases:
-        yield _NO_RELEASE
+        yield _no_release(setup)
         return
     found = [*_uncounted_failures(setup), *_uncounted_outages(setup)]
     yield from found or [Finding("ok", "none of the known ones bears on this spec")]
@@ -65,27 +69,34 @@ def _uncounted_outages(setup: Setup) -> Iterator[Finding]:
 
 
 def check_tracing(setup: Setup) -> Iterator[Finding]:
-    # An exporter without a receiver does not look at the trace settings, so the Triton at hand comes first.
-    readers = [setup.live, *([setup.stored] if setup.is_scraped else [])]
-    findings = []
-    for read in readers:
-        unsafe = {pod_of(labels): bool(value) for labels, value in read(exported.TRACING_UNSAFE)}
-        if read is readers[0] and setup.triton and setup.triton.sources.trace_settings.value is None:
-            unsafe = {}
-        for labels, _ in read(models.SERVER_INFO):
-            if release := Release.parse(labels.get("server_version", "")):
-                findings.append(_tracing(release, pod_of(labels), unsafe.get(pod_of(labels))))
-    yield from findings or [_NO_RELEASE]
+    # An exporter without a receiver does not read the trace settings, so the Triton at hand is asked too.
+    found = [*_tracing(setup.stored)] if setup.is_scraped else []
+    if setup.triton and setup.triton.sources.trace_settings.value is not None:
+        found = [*_tracing(setup.live), *found]
+    elif setup.triton and any(
+        release and release.crashes_under_tracing for release in setup.releases.values()
+    ):
+        message = "tracing can hang or crash this release, and whether it is on cannot be read"
+        found.append(Finding("warn", message, RESTRICTED))
+    elif setup.triton:
+        found += _tracing(setup.live)
+    unsafe = [finding for finding in found if finding.status != "ok"]
+    yield from unsafe or found or [_no_release(setup)]
 
 
-def _tracing(release: Release, pod: str, unsafe: bool | None) -> Finding:
-    if not release.crashes_under_tracing:
-        return Finding("ok", f"{_name(release)} is not among the releases that tracing can crash")
-    hazard = f"tracing can hang or crash {_name(release)}"
-    if unsafe:
-        remedy = "Start Triton without --trace-config, or upgrade to 25.04 or later."
-        return Finding("fail", f"{hazard}, and it is on", remedy, (pod,))
-    return Finding("ok", f"{hazard}, and it is not seen to be on", "Keep it off until 25.04 or later.")
+def _tracing(read: Reader) -> Iterator[Finding]:
+    unsafe = {pod_of(labels) for labels, value in read(exported.TRACING_UNSAFE) if value}
+    for labels, _ in read(models.SERVER_INFO):
+        if (release := Release.parse(labels.get("server_version", ""))) is None:
+            continue
+        hazard = f"tracing can hang or crash {_name(release)}"
+        if not release.crashes_under_tracing:
+            yield Finding("ok", f"{_name(release)} is not among the releases that tracing can crash")
+        elif pod_of(labels) in unsafe:
+            remedy = "Start Triton without --trace-config, or upgrade to 25.04 or later."
+            yield Finding("fail", f"{hazard}, and it is on", remedy, (pod_of(labels),))
+        else:
+            yield Finding("ok", f"{hazard}, and it is not seen to be on", "Keep it off until 25.04 or later.")
 
 
 def _name(release: Release) -> str:

@@ -53,14 +53,9 @@ class Route:
     @classmethod
     def parse(cls, config: Mapping[str, Any], inherited: str = "") -> "Route":
         receiver = config.get("receiver") or inherited
-        matchers = (
-            *(Matcher(name, value) for name, value in config.get("match", {}).items()),
-            *(Matcher(name, value, is_regex=True) for name, value in config.get("match_re", {}).items()),
-            *map(Matcher.parse, config.get("matchers", ())),
-        )
         return cls(
             receiver,
-            matchers,
+            _matchers(config),
             config.get("continue") == "true",
             bool(config.get("mute_time_intervals") or config.get("active_time_intervals")),
             tuple(cls.parse(child, receiver) for child in config.get("routes", ())),
@@ -77,6 +72,23 @@ class Route:
                     break
         if not taken:
             yield self
+
+
+def inhibits(rule: Mapping[str, Any], source: Mapping[str, str], target: Mapping[str, str]) -> bool:
+    """Whether one of `inhibit_rules` mutes the target alert while the source fires."""
+    return (
+        all(matcher.matches(source) for matcher in _matchers(rule, "source_"))
+        and all(matcher.matches(target) for matcher in _matchers(rule, "target_"))
+        and all(source.get(name, "") == target.get(name, "") for name in rule.get("equal", ()))
+    )
+
+
+def _matchers(config: Mapping[str, Any], prefix: str = "") -> tuple[Matcher, ...]:
+    return (
+        *(Matcher(name, value) for name, value in config.get(f"{prefix}match", {}).items()),
+        *(Matcher(name, value, is_regex=True) for name, value in config.get(f"{prefix}match_re", {}).items()),
+        *map(Matcher.parse, config.get(f"{prefix}matchers", ())),
+    )
 
 
 def _unquoted(text: str) -> str:

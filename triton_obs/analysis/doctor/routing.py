@@ -6,10 +6,11 @@ from typing import Any
 import yaml
 
 from triton_obs.analysis.doctor.findings import Finding, Status, about, some
-from triton_obs.analysis.doctor.routes import Matcher, Route, Unreadable
+from triton_obs.analysis.doctor.routes import Matcher, Route, Unreadable, inhibits
 from triton_obs.analysis.doctor.setup import Setup
 from triton_obs.analysis.prometheus import Labels
 from triton_obs.analysis.scope import Model
+from triton_obs.bundle.routing import NOT_OURS
 from triton_obs.bundle.rule_file import Alert
 from triton_obs.series import alerts
 from triton_obs.triton.fetch import FetchError
@@ -41,6 +42,7 @@ def check_routing(setup: Setup) -> Iterator[Finding]:
             yield from _silenced(labels, silences)
             for kind in sorted({kind for end in ends for kind in integrations[end.receiver]}):
                 yield from _failures(kind, *deliveries.get(kind, (0, 0)))
+        yield from _inhibitions(config.get("inhibit_rules", []))
     except FetchError as error:
         remedy = "Give Alertmanager's URL with any path prefix, and any login in --alertmanager-header-file."
         yield Finding("fail", str(error), remedy)
@@ -68,7 +70,8 @@ def _alerts(setup: Setup) -> Iterator[Labels]:
         for name, severity in (*kinds.items(), (alerts.SLO_SLOW_BURN, alerts.TICKET)):
             common = {**dict(entry.labels), "alertname": name, "severity": severity, "owner": entry.owner}
             for model in served.get(id(entry), [expected]):
-                yield from ({**model.labels(), **common, "slo": each.slo} for each in entry.objectives)
+                for objective in entry.objectives:
+                    yield {**model.labels(), **common, "slo": objective.slo, "kind": objective.kind}
     for file in setup.rule_files:
         for rule in file.rules:
             if isinstance(rule, Alert) and rule.labels.get("owner") and "$labels" not in str(rule.labels):
@@ -117,6 +120,17 @@ def _silenced(labels: Labels, silences: list[dict[str, Any]]) -> Iterator[Findin
         if all(matcher.matches(labels) for matcher in matchers):
             remedy = f"If that is not meant: amtool silence expire {silence['id']}"
             yield from about(_subject(labels), "warn", f"some are silenced until {silence['endsAt']}", remedy)
+
+
+def _inhibitions(rules: list[dict[str, Any]]) -> Iterator[Finding]:
+    common = {"alertname": alerts.SLO_FAST_BURN, "namespace": "shared"}
+    page = common | {"model": "one", "owner": "one", "severity": alerts.PAGE}
+    ticket = common | {"model": "another", "owner": "another", "severity": alerts.TICKET}
+    for number, rule in enumerate(rules, 1):
+        # Two alerts that each match both sides of a rule do not mute each other.
+        if inhibits(rule, page, ticket) and not inhibits(rule, ticket, page):
+            message = f"inhibit rule {number} lets one model's page mute another model's ticket"
+            yield Finding("warn", message, f"Add {NOT_OURS} to its target_matchers.")
 
 
 def _failures(integration: str, failed: float, attempted: float) -> Iterator[Finding]:

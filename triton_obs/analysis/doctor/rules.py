@@ -26,7 +26,7 @@ _LOAD = (
 def check_rules(setup: Setup) -> Iterator[Finding]:
     prefix = setup.rule_files[0].group.removesuffix(setup.rule_files[0].stem)
     groups = [g for g in setup.optional_api("rules").get("groups") or () if g["name"].startswith(prefix)]
-    written = {labels.get("digest", "") for labels, _ in setup.query(setup.select(recorded.SPEC_INFO))}
+    written = {labels.get("digest", "") for labels, _ in setup.query(setup.in_cluster(recorded.SPEC_INFO))}
     if not groups:
         if not written:
             yield Finding("fail", "no rule of triton-obs is loaded", _LOAD)
@@ -37,12 +37,13 @@ def check_rules(setup: Setup) -> Iterator[Finding]:
         return
 
     rules = [rule for group in groups for rule in group["rules"]]
-    digests = {rule["labels"].get("digest", "") for rule in rules if rule["name"] == recorded.SPEC_INFO}
+    digests = {
+        rule.get("labels", {}).get("digest", "") for rule in rules if rule["name"] == recorded.SPEC_INFO
+    }
     problems = _stale(setup, digests) or [*_groups(setup, groups), *_edited(setup, rules)]
     problems += _health(groups)
-    if not written and any(r["name"] == recorded.SPEC_INFO and r.get("health") == "ok" for r in rules):
-        remedy = "Have the ruler write to the store that this server reads (vmalert: -remoteWrite.url)."
-        problems.append(Finding("fail", "the rules run, but their results are not stored", remedy))
+    if not written and not problems:
+        problems.append(_unwritten(groups))
     yield from problems
     if all(problem.status != "fail" for problem in problems):
         waiting = sum(all(rule.get("health") == "unknown" for rule in group["rules"]) for group in groups)
@@ -50,6 +51,16 @@ def check_rules(setup: Setup) -> Iterator[Finding]:
             f"{counted(len(groups), 'group')} loaded, of this spec ({setup.spec.digest}), without errors"
         )
         yield Finding("ok", message + (f"; {waiting} yet to run for the first time" if waiting else ""))
+
+
+def _unwritten(groups: list[Group]) -> Finding:
+    writers = [
+        group for group in groups if any(rule["name"] == recorded.SPEC_INFO for rule in group["rules"])
+    ]
+    if not any(group.get("evaluationTime") for group in writers):
+        return Finding("warn", "the rules have recorded nothing yet", "Ask again in a minute.")
+    remedy = "Have the ruler write to the store that this server reads."
+    return Finding("fail", "the rules run, but their results are not stored", remedy)
 
 
 def _stale(setup: Setup, digests: set[str]) -> list[Finding]:

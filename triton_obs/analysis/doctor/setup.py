@@ -9,16 +9,36 @@ from triton_obs import bundle
 from triton_obs.analysis.doctor.alertmanager import Alertmanager
 from triton_obs.analysis.live import LiveTriton
 from triton_obs.analysis.prometheus import Labels, Prometheus, PrometheusError
-from triton_obs.analysis.scope import Model, Scope, one_of
+from triton_obs.analysis.scope import Model, Scope
 from triton_obs.bundle.promql import select
 from triton_obs.bundle.rule_file import RuleFile
-from triton_obs.series import exported, models
+from triton_obs.series import budget, exported, fleet, models, traces
 from triton_obs.series.metric import Metric
 from triton_obs.spec.model import Entry, Spec
 from triton_obs.triton.release import Release
 
 Rows = list[tuple[Labels, float]]
 Reader = Callable[[Metric], Rows]
+
+
+def names_of(*metrics: object) -> set[str]:
+    """As stored, so with a histogram's suffixes. Whatever is not a Metric is passed over."""
+    parts = ("", "_bucket", "_count", "_sum")
+    return {f"{metric}{part}" for metric in metrics if isinstance(metric, Metric) for part in parts}
+
+
+# What an exporter says of itself, and not of a Triton, carries the exporter's own namespace.
+OF_THE_EXPORTER = names_of(
+    *(*vars(budget).values(), *vars(fleet).values(), *vars(traces).values()),
+    *(exported.BUILD_INFO, exported.SPEC_LOADED),
+)
+
+
+class _Labels(dict[str, str]):
+    """As in PromQL, a label that is absent is empty: a scrape job may have dropped any of them."""
+
+    def __missing__(self, name: str) -> str:
+        return ""
 
 
 def pod_of(labels: Labels) -> str:
@@ -66,7 +86,14 @@ class Setup:
     @cached_property
     def stored(self) -> Reader:
         """The series that Prometheus has, now."""
-        return cache(lambda metric: self.query(self.select(metric)))
+
+        @cache
+        def read(metric: Metric) -> Rows:
+            if metric.name in OF_THE_EXPORTER and self.scope.namespace:
+                return self.query(self.of_exporters(self.in_cluster(metric)))
+            return self.query(self.select(metric))
+
+        return read
 
     @cached_property
     def is_scraped(self) -> bool:
@@ -91,13 +118,19 @@ class Setup:
         return self.spec.entry_for(model.namespace or None, model.name)
 
     def select(self, metric: object, *matchers: str) -> str:
-        """Within the scope. What a fleet exporter says of itself has no namespace, and is in every scope."""
-        namespace = [one_of("namespace", (self.scope.namespace, ""))] if self.scope.namespace else []
-        return select(metric, *matchers, *namespace, *Scope(cluster=self.scope.cluster).matchers())
+        return select(metric, *matchers, *self.scope.matchers())
+
+    def in_cluster(self, metric: object, *matchers: str) -> str:
+        """Whatever its namespace."""
+        return select(metric, *matchers, *Scope(cluster=self.scope.cluster).matchers())
+
+    def of_exporters(self, expression: str) -> str:
+        """Narrowed to the targets that have reported on a Triton in scope, wherever they run."""
+        return f"({expression}) and on (job, instance) last_over_time({self.select(exported.SPEC_INFO)}[1d])"
 
     def query(self, expression: str, at: float | None = None) -> Rows:
         assert self.prometheus is not None
-        return [(sample.labels, sample.value) for sample in self.prometheus.query(expression, at)]
+        return [(_Labels(sample.labels), sample.value) for sample in self.prometheus.query(expression, at)]
 
     def optional_api(self, path: str, **params: str) -> dict[str, Any]:
         """Empty where the server lacks this part of the API, as Thanos, Mimir and VictoriaMetrics may."""

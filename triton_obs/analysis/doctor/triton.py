@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from triton_obs.analysis.doctor.findings import Finding, about, some
+from triton_obs.analysis.doctor.findings import NO_TRITON, Finding, about, some
 from triton_obs.analysis.doctor.setup import Setup, pod_of
 from triton_obs.analysis.reasons import RESTRICTED
 from triton_obs.analysis.scope import Model
@@ -11,8 +11,6 @@ from triton_obs.series.labels import ModelState
 from triton_obs.spec.model import Entry
 from triton_obs.spec.problems import suggestion
 from triton_obs.triton.fetch import FetchError
-
-_NO_MODELS = Finding("skip", "no Triton could be seen")
 
 
 def check_triton(setup: Setup) -> Iterator[Finding]:
@@ -43,15 +41,17 @@ def _remedy(error: FetchError, otherwise: str) -> str:
 
 def check_models(setup: Setup) -> Iterator[Finding]:
     if not setup.is_scraped and not (setup.triton and setup.triton.answers):
-        yield _NO_MODELS
+        yield NO_TRITON
         return
     by_name: dict[str, list[Model]] = {}
     for model in setup.served:
         by_name.setdefault(model.name, []).append(model)
+    met = set()
     for entry in setup.entries:
         name = [Model("", entry.namespace or "", entry.name)]
         candidates = setup.served if entry.is_glob else by_name.get(entry.name, [])
         if any(entry.matches(model.namespace or None, model.name) for model in candidates):
+            met.add(entry)
             yield from about(name, "ok", "matches a served model" if entry.is_glob else "served")
         elif not setup.is_scraped and entry.namespace not in (None, setup.triton_namespace):
             message = f"this Triton is taken to be in namespace {setup.triton_namespace}"
@@ -61,6 +61,10 @@ def check_models(setup: Setup) -> Iterator[Finding]:
         else:
             found = _unserved(setup, entry, by_name.get(entry.name, []))
             yield from about(name, found.status, found.message, found.remedy)
+    # An entry that one model meets may have others: under its glob, or in other namespaces.
+    for model in {Model.of(labels) for labels, _ in setup.seen(exported.MODEL_UP)} - setup.served:
+        if (applied := setup.entry_for(model)) and applied in met and not applied.scale_to_zero:
+            yield from about([model], "warn", "not being served now", "Load it, unless it is retired.")
     yield from about(
         (model for model in setup.served if not setup.entry_for(model)),
         "warn",

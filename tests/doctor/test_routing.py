@@ -1,0 +1,157 @@
+"""The check of routing, on real Alertmanagers of both generations."""
+
+import itertools
+from datetime import datetime, timedelta, timezone
+
+import pytest
+import yaml
+
+from tests.doctor.visit import Report, both_generations, until, write_spec
+from triton_obs.analysis.doctor.alertmanager import Alertmanager as Reader
+from triton_obs.analysis.doctor.routes import Matcher, Route, Unreadable
+from triton_obs.bundle import routing
+from triton_obs.demo.alertmanager import Alertmanager, stack_config
+from triton_obs.demo.process import free_port, run_to_end, wait_for
+from triton_obs.demo.programs import find_program
+from triton_obs.demo.prometheus import Prometheus
+from triton_obs.demo.server import local_request
+from triton_obs.spec import load_spec
+from triton_obs.triton.api import Access
+
+ENTRIES = (
+    "{name: bert, owner: search, availability: 99%}",
+    """{name: whisper, owner: 'équipe "voix"', namespace: audio, uptime: 99%}""",
+)
+TOP = """platform_owner: platform
+receivers: {search: {page: pager, ticket: chat}, 'équipe "voix"': voice, platform: ops}"""
+
+
+@pytest.fixture
+def spec(tmp_path):
+    return write_spec(tmp_path / "slo.yaml", *ENTRIES, top=TOP)
+
+
+@pytest.fixture(scope="module")
+def unconnected(tmp_path_factory):
+    rules = tmp_path_factory.mktemp("rules") / "any.yaml"
+    rules.write_text("groups: [{name: any, rules: [{alert: Watchdog, expr: vector(1)}]}]")
+    with Prometheus(rules=[rules], config={"global": {"external_labels": {"cluster": "eu"}}}) as server:
+        yield server
+
+
+def generated(spec, **options):
+    return stack_config(yaml.safe_load(routing.files(load_spec(spec))[routing.PATH]), **options)
+
+
+def asking(spec, alertmanager, prometheus):
+    return [spec, f"--prometheus={prometheus.url}", f"--alertmanager={alertmanager.url}"]
+
+
+@pytest.mark.slow
+def test_the_generated_routes_pass_and_no_alert_is_sent(spec):
+    with (
+        Alertmanager(generated(spec)) as alertmanager,
+        Prometheus(config=alertmanager.alerting) as prometheus,
+    ):
+        arguments = asking(spec, alertmanager, prometheus)
+        wait_for(lambda: prometheus.api("alertmanagers")["activeAlertmanagers"])
+        report = Report(*arguments)
+        assert alertmanager.get("/api/v2/alerts").json() == alertmanager.notifications == []
+    assert sorted(report.lines("routing")) == [
+        "platform's pages, platform's tickets: reach 'ops' (webhook).",
+        "search's pages: reach 'pager' (webhook).",
+        "search's tickets: reach 'chat' (webhook).",
+        """équipe "voix"'s pages, équipe "voix"'s tickets: reach 'voice' (webhook).""",
+    ]
+    assert report.statuses("routing") == {"ok"}
+
+
+@pytest.mark.slow
+def test_routes_that_were_never_merged(spec, tmp_path, unconnected):
+    config = stack_config({"route": {"routes": []}, "inhibit_rules": []}, amended=False)
+    with Alertmanager(config) as alertmanager:
+        report = Report(*asking(spec, alertmanager, unconnected))
+        unnamed = Report(*asking(write_spec(tmp_path / "bare.yaml", *ENTRIES), alertmanager, unconnected))
+    assert report.says("routing", "fail", "search's pages: go to 'null', not to 'pager'", "generate")
+    assert report.says("routing", "warn", "inhibit rule 1 lets one model's page mute", routing.NOT_OURS)
+    assert report.says("routing", "fail", "sends its alerts to no Alertmanager")
+    assert unnamed.says(
+        "routing", "fail", "search's pages", "go to 'null', which sends nothing", "`receivers`"
+    )
+
+
+@pytest.mark.slow
+@both_generations
+def test_an_earlier_route_a_timed_one_and_a_silence(spec, unconnected, suite):
+    config = generated(spec)
+    config["time_intervals"] = [{"name": "weekend", "time_intervals": [{"weekdays": ["saturday"]}]}]
+    config["route"]["routes"][:0] = [
+        {"receiver": "null", "matchers": ["cluster=eu", "namespace=audio"]},  # needs the external label
+        {"receiver": "ops", "matchers": ["owner=platform"], "mute_time_intervals": ["weekend"]},
+    ]
+    now = datetime.now(timezone.utc)
+    silence = {
+        "matchers": [{"name": "model", "value": "be.*", "isRegex": True}],
+        "startsAt": now.isoformat(),
+        "endsAt": (now + timedelta(days=1)).isoformat(),
+        "createdBy": "test",
+        "comment": "forgotten",
+    }
+    with Alertmanager(config, suite=suite) as alertmanager:
+        made = local_request("POST", f"{alertmanager.url}/api/v2/silences", json=silence).json()["silenceID"]
+        report = until(asking(spec, alertmanager, unconnected), "routing", "warn", "search's pages", made)
+    assert report.says("routing", "fail", """voix"'s pages: go to 'null', not to 'voice'""")
+    assert report.says("routing", "warn", "platform's pages", "only at some hours")
+
+
+@pytest.mark.slow
+def test_a_receiver_whose_every_request_fails(spec, unconnected):
+    with Alertmanager({"route": {"receiver": "pager", "group_wait": "0s"}}) as alertmanager:
+        alertmanager._webhook.shutdown()
+        alertmanager._webhook.server_close()
+        alertmanager.post([{"labels": {"alertname": "Other"}}])
+        until(asking(spec, alertmanager, unconnected), "routing", "fail", "requests by webhook have failed")
+
+
+@pytest.mark.slow
+def test_what_is_not_an_alertmanager(spec, unconnected):
+    for url in (unconnected.url, f"127.0.0.1:{free_port()}"):
+        report = Report(spec, f"--prometheus={unconnected.url}", f"--alertmanager={url}")
+        assert report.says("routing", "fail", "Give Alertmanager's URL")
+
+
+@pytest.mark.slow
+@both_generations
+def test_the_walk_of_routes_equals_amtool_s(suite):
+    odd = 'a\\b "c"'
+    routes = [
+        {"match": {"owner": "true"}, "receiver": "copy", "continue": True},
+        {
+            "match_re": {"owner": "t.*|x"},
+            "receiver": "team",
+            "routes": [
+                {"matchers": ['severity!~"warn.*"'], "routes": [{"match": {"n": "1"}, "receiver": "deep"}]}
+            ],
+        },
+        {"matchers": ['owner="a\\\\b \\"c\\""', 'n!=""'], "receiver": "odd", "continue": True},
+        {"matchers": ['{severity=~"crit.+", n=""}']},
+    ]
+    with Alertmanager({"route": {"receiver": "root", "routes": routes}}, suite=suite) as server:
+        root = Route.parse(Reader(server.url, Access()).config()["route"])
+        amtool = [find_program("amtool", suite), "config", "routes", "test"]
+        amtool.append(f"--config.file={server.folder / 'alertmanager.yml'}")
+        reached = set()
+        for owner, severity, n in itertools.product(("true", "xx", odd), ("critical", "warning"), ("1", "")):
+            labels = {"owner": owner, "severity": severity, **({"n": n} if n else {})}
+            said = run_to_end(
+                [*amtool, *(f"{name}={routing.string(value)}" for name, value in labels.items())]
+            )
+            receivers = said.splitlines()[-1].split(",")
+            assert [end.receiver for end in root.ends(labels)] == receivers, labels
+            reached.update(receivers)
+    assert reached == {"root", "copy", "team", "deep", "odd"}
+
+
+def test_a_pattern_that_python_would_misread_is_not_guessed_at():
+    with pytest.raises(Unreadable):
+        Matcher.parse('owner=~"[[:alpha:]]+"').matches({"owner": "search"})

@@ -1,0 +1,69 @@
+"""Runs `doctor` and reads what it says."""
+
+import json
+
+import pytest
+
+from tests.analysis.past import run
+from triton_obs.analysis.doctor.findings import Finding
+from triton_obs.demo.process import TimedOut, wait_for
+from triton_obs.demo.programs import PROMETHEUS_2, PROMETHEUS_3
+
+# Not the `prometheus_suite` fixture: pytest would start a module's servers again for each of its values.
+both_generations = pytest.mark.parametrize(
+    "suite", [PROMETHEUS_2, PROMETHEUS_3], ids=lambda suite: suite.name
+)
+
+
+class Report:
+    def __init__(self, *arguments):
+        result = run("doctor", *arguments, "--json")
+        assert result.exit_code in (0, 1), result.stderr
+        self.exit_code = result.exit_code
+        self.rows = json.loads(result.stdout)["checks"]
+        assert self.exit_code == bool(self.lines(status="fail"))
+        assert all(row["remedy"] for row in self.rows if row["status"] in ("fail", "warn")), self
+
+    def lines(self, check=None, status=None):
+        return [
+            Finding(row["status"], row["message"], row["remedy"], row["subjects"]).text()
+            for row in self.rows
+            if check in (None, row["check"]) and status in (None, row["status"])
+        ]
+
+    def says(self, check, status, *words):
+        return any(all(word in line for word in words) for line in self.lines(check, status))
+
+    def statuses(self, check):
+        return {row["status"] for row in self.rows if row["check"] == check}
+
+    def __repr__(self):
+        return "\n".join(
+            f"{row['status']} {row['check']} {line}"
+            for row, line in zip(self.rows, self.lines(), strict=True)
+        )
+
+
+def until(arguments, check, status, *words):
+    """The first report that says so. A fault takes a poll and a scrape to show."""
+    reports = []
+
+    def attempt():
+        reports.append(Report(*arguments))
+        return reports[-1].says(check, status, *words)
+
+    try:
+        wait_for(attempt, timeout=60, interval=0.5)
+    except TimedOut:
+        raise AssertionError(f"doctor never said {check} {status} {words}:\n{reports[-1]}") from None
+    return reports[-1]
+
+
+def at(triton):
+    return [f"--triton={triton.url}", f"--triton-metrics={triton.metrics_url}"]
+
+
+def write_spec(path, *entries, top=""):
+    models = "".join(f"  - {entry}\n" for entry in entries)
+    path.write_text(f"apiVersion: triton-obs/v1\n{top}\nmodels:\n{models}", encoding="utf-8")
+    return path
