@@ -54,6 +54,7 @@ class World:
         restarts=0,
         observed=True,
         revision="r1",
+        workload="triton",
         device="gpu",
         observers=("sidecar",),
     ):
@@ -72,6 +73,7 @@ class World:
         slos = {"availability": (total, failed + refused)}
         if slow is not None:
             slos["latency-100ms"] = (good, self.random.binomial(good, _each(slow)))
+        accuracy = "upper_bound" if slow is None else "exact"
         for observer in observers:
             of_pod = {"pod": pod, "instance": observer}
             key = {**of_pod, "model": model, "version": version}
@@ -79,7 +81,7 @@ class World:
             self.gauge(
                 exported.LAST_POLL, seen * (self.past.start + 30 * np.arange(1, SCRAPES + 1)), **of_pod
             )
-            self.gauge(gpu.POD_INFO, seen, node=f"node-{pod}", workload="triton", revision=revision, **of_pod)
+            self.gauge(gpu.POD_INFO, seen, node=f"node-{pod}", workload=workload, revision=revision, **of_pod)
             self.counter(models.RESTARTS, seen * _each(restarts), **of_pod)
             self.gauge(exported.MODEL_UP, seen * (states == "ready"), model=model, **of_pod)
             for name in set(states):
@@ -89,7 +91,7 @@ class World:
             for slo, (events, bad) in slos.items():
                 self.counter(exported.SLO_EVENTS, ready * events, slo=slo, **key)
                 self.counter(exported.SLO_BAD_EVENTS, ready * bad, slo=slo, **key)
-                self.gauge(exported.SLO_SOURCE, ready, slo=slo, accuracy="exact", reason="none", **key)
+                self.gauge(exported.SLO_SOURCE, ready, slo=slo, accuracy=accuracy, **key)
             for phase, seconds in times.items():
                 self.counter(models.PHASE_TIME, ready * seconds, phase=phase, **key)
             self.counter(models.REQUEST_TIME, ready * sum(times.values()), **key)

@@ -2,18 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from triton_obs.analysis.prometheus import Floats, Labels, Prometheus
-from triton_obs.analysis.scope import Model, Scope
+from triton_obs.analysis.scope import Model, Scope, one_of
 from triton_obs.bundle.promql import select
 from triton_obs.series import exported, recorded
 from triton_obs.series.metric import Metric
+from triton_obs.spec.model import MINUTE
 
 ALWAYS = slice(None)
 NOW = slice(-1, None)
+AVAILABILITY = "availability"
+
+_STALE_AFTER = 3 * MINUTE
+# For where the rules are not loaded, or the model has no such objective.
+_USUAL_ERROR_BUDGET = 0.001
+_USUAL_LATENCY_BUDGET = 0.01
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,72 @@ class Grid:
             values[np.isinf(values)] = np.nan
             copies[tuple((label, series.labels.get(label, "")) for label in keep)].append(values)
         return [(dict(key), copies[key]) for key in sorted(copies)]
+
+
+@dataclass
+class ModelSeries:
+    """One model's series and those of its pods, each read on first use."""
+
+    grid: Grid
+    model: Model
+    _read: dict[str, Lines] = field(default_factory=dict)
+
+    def of_model(self, metric: Metric) -> Lines:
+        return self._cached(metric, select(metric, **self.model.labels()))
+
+    def of_pods(self, metric: Metric) -> Lines:
+        """Of the pods that have had the model, and of all their models."""
+        return self._cached(metric, self._on_pods(metric))
+
+    def of_kubernetes(self, name: str, *keep: str) -> Lines:
+        read = self.grid.counter if name.endswith("_total") else self.grid.gauge
+        return read(self._on_pods(name), ("pod", *keep))
+
+    def recorded(self, name: str, *keep: str) -> Lines:
+        return self.grid.gauge(select(name, **self.model.labels()), keep)
+
+    @cached_property
+    def budgets(self) -> dict[str, float]:
+        """The share of bad events that each SLO allows. Empty where the rules are not loaded."""
+        lines = self.recorded(recorded.BUDGET, "slo").seen(ALWAYS)
+        return {labels["slo"]: float(values[~np.isnan(values)][-1]) for labels, values in lines}
+
+    def budget(self, slo: str) -> float:
+        return self.budgets.get(slo, _USUAL_ERROR_BUDGET if slo == AVAILABILITY else _USUAL_LATENCY_BUDGET)
+
+    @cached_property
+    def pods(self) -> list[str]:
+        return sorted({*self.of_model(exported.MODEL_UP).names("pod"), *self.requests.names("pod")})
+
+    @cached_property
+    def reporting(self) -> list[str]:
+        """The pods of which an exporter speaks now. A store without staleness marks repeats old words."""
+        polls = self.of_pods(exported.LAST_POLL).seen(NOW)
+        stale = {labels["pod"] for labels, values in polls if self.grid.end - values[-1] > _STALE_AFTER}
+        return [pod for pod in self.of_model(exported.MODEL_UP).seen(NOW).names("pod") if pod not in stale]
+
+    @cached_property
+    def serving(self) -> list[str]:
+        return self.now(exported.MODEL_UP).positive(NOW).names("pod")
+
+    @property
+    def requests(self) -> Lines:
+        return self.of_model(exported.REQUESTS)
+
+    def now(self, metric: Metric) -> Lines:
+        return self.of_model(metric).where(pod=self.reporting).seen(NOW)
+
+    def label_of_pods(self, metric: Metric, label: str, pods: Collection[str], span: slice) -> list[str]:
+        return [name for name in self.of_pods(metric).where(pod=pods).seen(span).names(label) if name]
+
+    def _on_pods(self, metric: object) -> str:
+        cluster, namespace, _ = self.model
+        return select(metric, one_of("pod", self.pods), cluster=cluster, namespace=namespace)
+
+    def _cached(self, metric: Metric, expression: str) -> Lines:
+        if expression not in self._read:
+            self._read[expression] = self.grid.metric(metric, expression)
+        return self._read[expression]
 
 
 def known_models(prometheus: Prometheus, name: str, scope: Scope, start: int, end: int) -> list[Model]:

@@ -19,6 +19,7 @@ COMMANDS = (
     "report",
     "doctor",
     "diagnose",
+    "gate",
     "demo",
 )
 

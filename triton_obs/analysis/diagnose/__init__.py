@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from triton_obs.analysis.diagnose import gpus, outliers, serving, work
-from triton_obs.analysis.diagnose.case import Case, grid_for
 from triton_obs.analysis.diagnose.findings import Cause, Finding, Gap, Verdict
 from triton_obs.analysis.diagnose.gaps import gaps
+from triton_obs.analysis.diagnose.grid import grid_for
 from triton_obs.analysis.diagnose.incident import ERRORS, Incident
 from triton_obs.analysis.prometheus import Prometheus
+from triton_obs.analysis.replicas import ModelSeries
 from triton_obs.analysis.scope import Model
 from triton_obs.analysis.wording import moment
 from triton_obs.series import models
@@ -39,9 +40,9 @@ class Diagnosis:
 
 def diagnose(prometheus: Prometheus, model: Model, at: int, history: int) -> Diagnosis:
     grid = grid_for(prometheus, model, at, history)
-    incident = Incident(Case(grid, model))
+    incident = Incident(ModelSeries(grid, model))
     causes, symptoms, unknown = _causes(incident, (model.name,)), incident.symptoms, list(gaps(incident))
-    if not causes and (symptoms or (incident.case.reporting and not incident.case.serving)):
+    if not causes and (symptoms or (incident.series.reporting and not incident.series.serving)):
         unknown.append(Gap("unexplained", "Something is wrong, and it fits none of the known causes."))
     began = incident.onset if symptoms else None
     return Diagnosis(
@@ -64,22 +65,22 @@ def _causes(incident: Incident, path: tuple[str, ...]) -> list[Finding]:
 
 def _steps(incident: Incident, path: tuple[str, ...]) -> Iterator[Finding]:
     """`path` holds the ensembles above, since an edit can make two of them each other's step in history."""
-    case = incident.case
-    down = bool(case.reporting) and not case.serving
+    series = incident.series
+    down = bool(series.reporting) and not series.serving
     if not incident.symptoms and not down:
         return
     suspects = []
-    for name in case.of_model(models.ENSEMBLE_STEP).names("step"):
+    for name in series.of_model(models.ENSEMBLE_STEP).names("step"):
         if name in path:
             continue
-        step = Incident(Case(case.grid, case.model._replace(name=name)))
+        step = Incident(ModelSeries(series.grid, series.model._replace(name=name)))
         causes = [cause for cause in _causes(step, (*path, name)) if cause.cause not in _OF_THE_SERVER]
         if not causes or causes[0].secondary:
             continue
         # A step may have troubles that are not the ensemble's, so the one that fits comes first.
         failed = step.failures(*ERRORS, Outcome.REJECTED.value).top.total(incident.during)
         added = (step.time().over(incident.during) or 0) - (step.time().usual(incident.before) or 0)
-        fit = (not step.case.serving, failed if incident.erring else 0, added)
+        fit = (not step.series.serving, failed if incident.erring else 0, added)
         suspects.append((fit, name, causes[0]))
     for place, (_, name, cause) in enumerate(sorted(suspects, key=lambda suspect: suspect[0], reverse=True)):
         yield replace(
@@ -93,11 +94,11 @@ def _steps(incident: Incident, path: tuple[str, ...]) -> Iterator[Finding]:
 
 def _observations(incident: Incident) -> Iterator[str]:
     """What was found in order, and an incident that is already over."""
-    case = incident.case
-    if case.serving:
-        yield f"Replicas that serve the model: {len(case.serving)} of {len(case.reporting)}."
-    if case.requests.total(incident.during):
+    series = incident.series
+    if series.serving:
+        yield f"Replicas that serve the model: {len(series.serving)} of {len(series.reporting)}."
+    if series.requests.total(incident.during):
         yield f"{incident.count(incident.failures(*ERRORS, Outcome.REJECTED.value))} failed."
         yield incident.change(incident.time()).of_time("The mean time in Triton")
-    if case.serving and (step := incident.last_trouble()) is not None:
-        yield f"There was trouble earlier. For that, add --at {moment(case.grid.time(step))}"
+    if series.serving and (step := incident.last_trouble()) is not None:
+        yield f"There was trouble earlier. For that, add --at {moment(series.grid.time(step))}"

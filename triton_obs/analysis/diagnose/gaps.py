@@ -9,7 +9,7 @@ from triton_obs.analysis.diagnose.findings import Gap
 from triton_obs.analysis.diagnose.incident import ENOUGH, Incident
 from triton_obs.analysis.replicas import ALWAYS, NOW
 from triton_obs.analysis.wording import listed, moment
-from triton_obs.series import exported, kubernetes, models, recorded
+from triton_obs.series import exported, kubernetes, models
 from triton_obs.series.labels import Accuracy, Reason
 
 _NOT_THE_TELEMETRY = (Reason.NOT_LOADED.value, Reason.TRITON_DOWN.value)
@@ -23,12 +23,12 @@ _REMEDIES = {
 
 
 def gaps(incident: Incident) -> Iterator[Gap]:
-    case = incident.case
-    if not case.reporting:
-        seen = np.flatnonzero(case.of_model(exported.MODEL_UP).observed())
+    series = incident.series
+    if not series.reporting:
+        seen = np.flatnonzero(series.of_model(exported.MODEL_UP).observed())
         since = (
-            f" since {moment(case.grid.time(seen[-1]))}"
-            if len(seen) and seen[-1] < case.grid.size - 1
+            f" since {moment(series.grid.time(seen[-1]))}"
+            if len(seen) and seen[-1] < series.grid.size - 1
             else ""
         )
         yield Gap(
@@ -38,11 +38,11 @@ def gaps(incident: Incident) -> Iterator[Gap]:
         )
         return
     yield from _unobserved_replicas(incident)
-    if not case.serving:
+    if not series.serving:
         return
     yield from _unmeasured(incident)
-    requests = case.requests.total(incident.during)
-    if not case.requests.total(incident.recent) and not case.now(exported.PROBE_SUCCESS).positive(NOW):
+    requests = series.requests.total(incident.during)
+    if not series.requests.total(incident.recent) and not series.now(exported.PROBE_SUCCESS).positive(NOW):
         yield Gap(
             "no_traffic",
             "The model is loaded, but no request has been counted lately and no probe vouches for it. "
@@ -52,29 +52,29 @@ def gaps(incident: Incident) -> Iterator[Gap]:
         yield Gap("little_traffic", f"Only {requests:g} requests were counted.")
     elif requests and incident.time().usual(incident.before) is None:
         yield Gap("no_baseline", "There is no earlier traffic to compare with.", blinding=False)
-    if case.now(models.QUEUE_CAPACITY) and not case.now(exported.TRACE_COVERAGE):
+    if series.now(models.QUEUE_CAPACITY) and not series.now(exported.TRACE_COVERAGE):
         text = "Without traces, refusals by a queue that is full only between two polls are unseen."
         yield Gap("rejections_unseen", text, blinding=False)
-    if case.of_model(models.INSTANCES).where(device="gpu") and not gpus.devices(incident):
+    if series.of_model(models.INSTANCES).where(device="gpu") and not gpus.devices(incident):
         yield Gap("no_gpu_data", "The model runs on a GPU of which there are no series.", blinding=False)
 
 
 def _unobserved_replicas(incident: Incident) -> Iterator[Gap]:
-    case = incident.case
-    ready = case.of_kubernetes(kubernetes.POD_READY, "condition").where(condition="true").positive(NOW)
-    watched = case.of_pods(exported.SERVER_UP).seen(NOW).names("pod")
-    frozen = set(case.of_model(exported.MODEL_UP).seen(NOW).names("pod")) - set(case.reporting)
-    uncounted = set(case.serving) - set(case.requests.seen(NOW).names("pod"))
+    series = incident.series
+    ready = series.of_kubernetes(kubernetes.POD_READY, "condition").where(condition="true").positive(NOW)
+    watched = series.of_pods(exported.SERVER_UP).seen(NOW).names("pod")
+    frozen = set(series.of_model(exported.MODEL_UP).seen(NOW).names("pod")) - set(series.reporting)
+    uncounted = set(series.serving) - set(series.requests.seen(NOW).names("pod"))
     if lost := sorted((set(ready.names("pod")) - set(watched)) | frozen | uncounted):
         yield Gap("replica_not_observed", f"No requests are being counted on {listed(lost)}.")
 
 
 def _unmeasured(incident: Incident) -> Iterator[Gap]:
-    case = incident.case
-    blind = case.now(exported.SLO_SOURCE).where(accuracy=Accuracy.NONE.value)
+    series = incident.series
+    blind = series.now(exported.SLO_SOURCE).where(accuracy=Accuracy.NONE.value)
     for reason in blind.names("reason"):
         if reason not in _NOT_THE_TELEMETRY:
             slos = listed(blind.where(reason=reason).names("slo"))
             yield Gap("slo_unmeasured", f"{slos} is not measured: {_REMEDIES.get(reason, reason)}.")
-    if not case.of_model(exported.SLO_SOURCE).seen(ALWAYS) and not case.by_slo(recorded.BUDGET):
+    if not series.of_model(exported.SLO_SOURCE).seen(ALWAYS) and not series.budgets:
         yield Gap("no_objective", "The model has no objective, so only changes were judged.", blinding=False)

@@ -27,12 +27,12 @@ class _Device:
         self.subject = {"gpu_uuid": uuid, "pod": pods[0]}
 
     def read(self, metric: Metric) -> Lines:
-        lines = self.incident.case.of_pods(metric).where(gpu_uuid=self.uuid)
+        lines = self.incident.series.of_pods(metric).where(gpu_uuid=self.uuid)
         return lines.where(mig_instance=self.mig_instance) if "mig_instance" in metric.labels else lines
 
     def share_of_time(self, seconds: Lines, span: slice) -> float:
         """Of the line that took most."""
-        step = self.incident.case.grid.step
+        step = self.incident.series.grid.step
         return max((float(np.nanmean(values[span])) / step for _, values in seconds.seen(span)), default=0.0)
 
 
@@ -44,17 +44,17 @@ def findings(incident: Incident) -> Iterator[Finding]:
 
 
 def runs_on_cpu(incident: Incident) -> bool:
-    return incident.case.of_model(models.INSTANCES).names("device") == ["cpu"]
+    return incident.series.of_model(models.INSTANCES).names("device") == ["cpu"]
 
 
 def devices(incident: Incident) -> list[_Device]:
     """Those on which the model may run: where its placement is unknown, all of its pods'."""
     if runs_on_cpu(incident):
         return []
-    case = incident.case
-    placed = case.of_model(gpu.PLACEMENT).seen(incident.recent)
+    series = incident.series
+    placed = series.of_model(gpu.PLACEMENT).seen(incident.recent)
     pods: dict[tuple[str, str], list[str]] = {}
-    for labels, _ in case.of_pods(gpu.GPU_INFO).seen(incident.recent):
+    for labels, _ in series.of_pods(gpu.GPU_INFO).seen(incident.recent):
         own = set(placed.where(pod=labels["pod"]).names("gpu_uuid")) - {""}
         if labels["gpu_uuid"] and (not own or labels["gpu_uuid"] in own):
             pods.setdefault((labels["gpu_uuid"], labels["mig_instance"]), []).append(labels["pod"])
@@ -82,7 +82,7 @@ def _memory(device: _Device) -> Finding | None:
     now = used.highest(NOW)
     if now is None:
         return None
-    lately = slice(-max(2, _LEAK_WINDOW // incident.case.grid.step), None)
+    lately = slice(-max(2, _LEAK_WINDOW // incident.series.grid.step), None)
     lowest = min(float(np.nanmin(values[lately])) for _, values in used.seen(lately))
     # A load in any pod that shares the device explains the growth.
     unexplained = device.read(gpu.MEMORY_UNEXPLAINED).seen(NOW)
@@ -90,7 +90,7 @@ def _memory(device: _Device) -> Finding | None:
     full, leaking = now >= _LIMITS.gpu_memory, leaked > float(_LIMITS.gpu_leak)
     if not full and not leaking:
         return None
-    starved = incident.case.now(models.LOAD_FAILURE).where(cause=LoadFailure.OUT_OF_MEMORY.value)
+    starved = incident.series.now(models.LOAD_FAILURE).where(cause=LoadFailure.OUT_OF_MEMORY.value)
     return Finding(
         Cause.GPU_MEMORY,
         f"The memory of {device.name} is {'full' if full else 'filling'}.",
@@ -162,7 +162,7 @@ def _busier_tenant(device: _Device) -> tuple[str, str] | None:
     incident, tenants = device.incident, device.read(gpu.TENANT_UTILIZATION)
     for pod in tenants.names("tenant_pod"):
         now, usual = (tenants.where(tenant_pod=pod).mean(s) or 0 for s in (incident.during, incident.before))
-        if pod not in incident.case.pods and now - usual >= _BUSIER:
+        if pod not in incident.series.pods and now - usual >= _BUSIER:
             return pod, f"That pod uses {share(now)} of the device, against {share(usual)} before."
     return None
 
@@ -173,7 +173,7 @@ def _busier_model(device: _Device) -> tuple[str, str] | None:
         now, usual = (
             device.share_of_time(busy.where(model=model), span) for span in (incident.during, incident.before)
         )
-        if model != incident.case.model.name and now - usual >= _BUSIER:
+        if model != incident.series.model.name and now - usual >= _BUSIER:
             return model, f"That model uses {share(now)} of the device, against {share(usual)} before."
     return None
 
@@ -183,8 +183,10 @@ def _new_tenant(device: _Device) -> tuple[str, str] | None:
     incident, tenants = device.incident, device.read(gpu.TENANT_INFO)
     if incident.onset is None or device.read(gpu.TENANT_UTILIZATION).seen(incident.during):
         return None
-    well_before = slice(0, max(incident.onset // 2, incident.onset - _LEAK_WINDOW // incident.case.grid.step))
-    known = {*tenants.seen(well_before).names("tenant_pod"), *incident.case.pods}
+    well_before = slice(
+        0, max(incident.onset // 2, incident.onset - _LEAK_WINDOW // incident.series.grid.step)
+    )
+    known = {*tenants.seen(well_before).names("tenant_pod"), *incident.series.pods}
     new = [pod for pod in tenants.seen(incident.during).names("tenant_pod") if pod not in known]
     now, usual = (device.read(gpu.UTILIZATION).mean(span) or 0 for span in (incident.during, incident.before))
     if not new or now - usual < _BUSIER:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from triton_obs.analysis import wording
-from triton_obs.analysis.diagnose.case import Case
-from triton_obs.analysis.replicas import ALWAYS, NOW, Lines
-from triton_obs.series import exported, models, recorded, traffic
+from triton_obs.analysis.replicas import ALWAYS, AVAILABILITY, NOW, Lines, ModelSeries
+from triton_obs.series import exported, models, traffic
 from triton_obs.series.labels import Outcome
 from triton_obs.series.metric import Metric
 from triton_obs.spec.model import MINUTE, BurnPolicy, Thresholds
@@ -28,10 +27,8 @@ _RECENT_PART = 36  # of a history of over three hours
 _RECENT_REQUESTS = 50  # a quiet model's window widens to hold these,
 _WIDEST = 12  # up to so many times
 _BASELINE_PARTS = 5
-_AVAILABILITY = "availability"
-# Where the rules are not loaded, or the model has no such objective.
-_ERROR_BUDGET = 0.001
-_LATENCY_BUDGET = 0.01
+_MANY_CANCELED = 0.01
+_BURST = 5  # times the budget
 
 
 class Ratio(NamedTuple):
@@ -82,37 +79,37 @@ class Change(NamedTuple):
 
 @dataclass
 class Incident:
-    case: Case
+    series: ModelSeries
 
     @cached_property
     def successes(self) -> Lines:
-        return self.case.requests.where(outcome=Outcome.SUCCESS.value)
+        return self.series.requests.where(outcome=Outcome.SUCCESS.value)
 
     def failures(self, *outcomes: str) -> Ratio:
-        return Ratio(self.case.requests.where(outcome=outcomes), self.case.requests)
+        return Ratio(self.series.requests.where(outcome=outcomes), self.series.requests)
 
     def time(self, *phases: str) -> Ratio:
         """The mean of successful requests, whole or in some phases."""
-        spent = self.case.of_model(models.PHASE_TIME if phases else models.REQUEST_TIME)
+        spent = self.series.of_model(models.PHASE_TIME if phases else models.REQUEST_TIME)
         return Ratio(spent.where(phase=phases) if phases else spent, self.successes)
 
     def change(self, ratio: Ratio) -> Change:
         return Change(ratio.over(self.during), ratio.usual(self.before))
 
     def change_of_setting(self, setting: Metric) -> Change:
-        lines = self.case.of_model(setting)
+        lines = self.series.of_model(setting)
         return Change(lines.highest(NOW), lines.highest(self.before))
 
     def rate(self, span: slice) -> float | None:
         """Requests a second, over the time that was observed since the first of them."""
-        counts = self.case.requests.summed()
-        steps = ((self.case.requests.observed() > 0) & (np.cumsum(counts) > 0))[span].sum()
-        return float(counts[span].sum() / (steps * self.case.grid.step)) if steps else None
+        counts = self.series.requests.summed()
+        steps = ((self.series.requests.observed() > 0) & (np.cumsum(counts) > 0))[span].sum()
+        return float(counts[span].sum() / (steps * self.series.grid.step)) if steps else None
 
     @cached_property
     def recent(self) -> slice:
         """The last five minutes, or more of a long history."""
-        grid = self.case.grid
+        grid = self.series.grid
         steps = max(2, math.ceil(_RECENT / grid.step), grid.size // _RECENT_PART)
         return slice(max(0, grid.size - steps), None)
 
@@ -139,7 +136,7 @@ class Incident:
 
     @cached_property
     def error_budget(self) -> float:
-        return self._budgets.get(_AVAILABILITY, _ERROR_BUDGET)
+        return self.series.budget(AVAILABILITY)
 
     def too_many(self, bad: Ratio, budget: float) -> bool:
         return bad.top.total(self.during) >= FEWEST_BAD and (bad.over(self.during) or 0) > budget
@@ -160,9 +157,9 @@ class Incident:
         rejected, canceled = self.failures(Outcome.REJECTED.value), self.failures(Outcome.CANCELED.value)
         if self.too_many(rejected, self.error_budget):
             signs.append(f"{self.count(rejected)} were rejected by the queue.")
-        if self.too_many(canceled, max(_LATENCY_BUDGET, 2 * (canceled.usual(self.before) or 0))):
+        if self.too_many(canceled, max(_MANY_CANCELED, 2 * (canceled.usual(self.before) or 0))):
             signs.append(f"{self.count(canceled)} were canceled by their callers.")
-        if (estimate := self.case.of_model(exported.REJECTIONS_ESTIMATED).total(self.during)) >= FEWEST_BAD:
+        if (estimate := self.series.of_model(exported.REJECTIONS_ESTIMATED).total(self.during)) >= FEWEST_BAD:
             signs.append(f"Sampled traces show about {estimate:,.0f} refusals by a full queue.")
         return signs + self._full_queue()
 
@@ -184,7 +181,7 @@ class Incident:
     @cached_property
     def mean_is_too_long(self) -> bool:
         """Over the loosest latency threshold, which shows even without percentiles."""
-        loosest = self.case.recorded(traffic.THRESHOLD, "kind").where(kind="latency").highest(self.recent)
+        loosest = self.series.recorded(traffic.THRESHOLD, "kind").where(kind="latency").highest(self.recent)
         return (self.time().over(self.during, ENOUGH) or 0) > (loosest or math.inf)
 
     @property
@@ -194,34 +191,30 @@ class Incident:
 
     def last_trouble(self) -> int | None:
         """The last step of an incident that is over."""
-        bad = self.case.of_model(exported.SLO_BAD_EVENTS).summed()
-        events = self.case.of_model(exported.SLO_EVENTS).summed()
-        up = self.case.of_model(exported.MODEL_UP)
-        burst = (bad >= FEWEST_BAD) & (
-            bad > 5 * max(self._budgets.values(), default=_LATENCY_BUDGET) * events
-        )
+        bad, events = self.series.of_model(exported.SLO_BAD_EVENTS), self.series.of_model(exported.SLO_EVENTS)
+        burst = np.zeros(self.series.grid.size, bool)
+        for slo in events.names("slo"):
+            allowed = _BURST * self.series.budget(slo) * events.where(slo=slo).summed()
+            burst |= bad.where(slo=slo).summed() >= np.maximum(allowed, FEWEST_BAD)
+        up = self.series.of_model(exported.MODEL_UP)
         outage = (up.observed() > 0) & (up.summed() == 0) & (np.cumsum(up.summed()) > 0)
         steps = np.flatnonzero(burst | outage)
         return int(steps[-1]) if len(steps) else None
 
     @cached_property
-    def _budgets(self) -> dict[str, float]:
-        return self.case.by_slo(recorded.BUDGET)
-
-    @cached_property
     def _latency_slos(self) -> dict[str, tuple[Ratio, float]]:
         """Those that are being measured, with their budgets."""
-        slos = Ratio(self.case.of_model(exported.SLO_BAD_EVENTS), self.case.of_model(exported.SLO_EVENTS))
+        slos = Ratio(self.series.of_model(exported.SLO_BAD_EVENTS), self.series.of_model(exported.SLO_EVENTS))
         return {
-            slo: (slos.where(slo=slo), self._budgets.get(slo, _LATENCY_BUDGET))
+            slo: (slos.where(slo=slo), self.series.budget(slo))
             for slo in slos.bottom.seen(self.recent).names("slo")
-            if slo != _AVAILABILITY
+            if slo != AVAILABILITY
         }
 
     @cached_property
     def _window(self) -> slice:
-        size, steps = self.case.grid.size, self.case.grid.size - self.recent.start
-        needed = int(np.searchsorted(np.cumsum(self.case.requests.summed()[::-1]), _RECENT_REQUESTS)) + 1
+        size, steps = self.series.grid.size, self.series.grid.size - self.recent.start
+        needed = int(np.searchsorted(np.cumsum(self.series.requests.summed()[::-1]), _RECENT_REQUESTS)) + 1
         return slice(max(0, size - min(max(steps, needed), steps * _WIDEST)), None)
 
     def _quickest_mean(self) -> float | None:
@@ -247,8 +240,8 @@ class Incident:
         return start if enough and (sign.over(lasting) or 0) > allowed else None
 
     def _full_queue(self) -> list[str]:
-        capacities = self.case.of_model(models.QUEUE_CAPACITY)
-        for labels, depths in self.case.of_model(models.QUEUE_DEPTH).seen(self.during):
+        capacities = self.series.of_model(models.QUEUE_CAPACITY)
+        for labels, depths in self.series.of_model(models.QUEUE_DEPTH).seen(self.during):
             capacity = capacities.where(**labels).highest(self.during)
             readings = depths[self.during][~np.isnan(depths[self.during])]
             full = readings >= float(Thresholds().queue_full) * (capacity or math.inf)

@@ -65,17 +65,17 @@ def findings(incident: Incident) -> Iterator[Finding]:
 
 
 def _releases(incident: Incident) -> Iterator[_Part]:
-    case = incident.case
-    versions = case.requests.positive(ALWAYS).names("version")
+    series = incident.series
+    versions = series.requests.positive(ALWAYS).names("version")
     for version in reversed(versions):
         yield _Part("version", version, "version", [version], [v for v in versions if v != version])
-    info = case.of_pods(gpu.POD_INFO)
+    info = series.of_pods(gpu.POD_INFO)
     for kind in ("revision", "workload"):
         for name in filter(None, info.names(kind)):
             pods = info.where(**{kind: name}).names("pod")
             # A bare pod is its own workload, and is judged as a replica.
             if pods != [name]:
-                yield _Part(kind, name, "pod", pods, [pod for pod in case.pods if pod not in pods])
+                yield _Part(kind, name, "pod", pods, [pod for pod in series.pods if pod not in pods])
 
 
 def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Comparison) -> Finding | None:
@@ -83,7 +83,7 @@ def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Compar
     active = np.flatnonzero(own.bottom.summed())
     if not len(active):
         return None
-    grid = incident.case.grid
+    grid = incident.series.grid
     first, onset = int(active[0]), incident.onset
     new = onset is not None and first > 0 and (onset - first) * grid.step <= _ROLLOUT
     if rest.bottom.total(incident.during) >= ENOUGH:
@@ -113,8 +113,8 @@ def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Compar
 
 
 def _bad_replicas(incident: Incident) -> Iterator[Finding]:
-    case, during = incident.case, incident.during
-    pods = case.requests.positive(during).names("pod")
+    series, during = incident.series, incident.during
+    pods = series.requests.positive(during).names("pod")
     checks: list[tuple[Cause, str, Ratio, _Comparison]] = []
     if incident.erring:
         errors = incident.failures(*ERRORS)
@@ -133,8 +133,8 @@ def _bad_replicas(incident: Incident) -> Iterator[Finding]:
             continue
         pod = ranked[0]
         evidence = compare(ratio.where(pod=pod), ratio.where(pod=ranked[1:]), during)
-        load = case.requests.where(pod=pod).total(during) / case.requests.total(during)
-        nodes = case.label_of_pods(gpu.POD_INFO, "node", [pod], during)
+        load = series.requests.where(pod=pod).total(during) / series.requests.total(during)
+        nodes = series.label_of_pods(gpu.POD_INFO, "node", [pod], during)
         yield Finding(
             cause,
             f"Replica {pod} {verb} than the others.",

@@ -33,32 +33,32 @@ def findings(incident: Incident) -> Iterator[Finding]:
 
 
 def _down(incident: Incident) -> Iterator[Finding]:
-    case = incident.case
-    servers = case.of_pods(exported.SERVER_UP).where(pod=case.reporting).seen(NOW)
+    series = incident.series
+    servers = series.of_pods(exported.SERVER_UP).where(pod=series.reporting).seen(NOW)
     down = sorted(set(servers.names("pod")) - set(servers.positive(NOW).names("pod")))
-    if case.serving:
+    if series.serving:
         # A pod that has left is no longer polled, and beside others that serve it is only a rollout.
-        down = case.of_pods(exported.LAST_POLL).where(pod=down).seen(NOW).names("pod")
+        down = series.of_pods(exported.LAST_POLL).where(pod=down).seen(NOW).names("pod")
     if down:
         yield Finding(
             Cause.TRITON_DOWN,
             f"Triton does not answer on {listed(down)}.",
-            [f"Replicas that serve the model: {len(case.serving)}.", *_terminations(incident, down)],
+            [f"Replicas that serve the model: {len(series.serving)}.", *_terminations(incident, down)],
             "Read the pod's events and Triton's last log (kubectl describe pod, kubectl logs --previous).",
             {"pod": down[0]},
-            secondary=bool(case.serving),
+            secondary=bool(series.serving),
         )
-    elif not case.reporting and case.recorded(recorded.MODEL_DOWN).positive(NOW):
+    elif not series.reporting and series.recorded(recorded.MODEL_DOWN).positive(NOW):
         yield Finding(
             Cause.TRITON_DOWN,
             "The pods that served the model are gone or not ready.",
-            [f"It last ran on {listed(case.pods)}.", *_terminations(incident, case.pods)],
+            [f"It last ran on {listed(series.pods)}.", *_terminations(incident, series.pods)],
             "Look at the workload: scaled to zero, deleted, evicted, or pending for want of a GPU.",
         )
 
 
 def _terminations(incident: Incident, pods: list[str]) -> list[str]:
-    ended = incident.case.of_kubernetes(kubernetes.CONTAINER_LAST_TERMINATED, "container", "reason")
+    ended = incident.series.of_kubernetes(kubernetes.CONTAINER_LAST_TERMINATED, "container", "reason")
     return [
         f"Container {labels['container']} of {labels['pod']} last ended with {labels['reason']}."
         for labels, _ in ended.where(pod=pods).positive(NOW).rows[:3]
@@ -66,9 +66,9 @@ def _terminations(incident: Incident, pods: list[str]) -> list[str]:
 
 
 def _not_loaded(incident: Incident) -> Iterator[Finding]:
-    case = incident.case
-    serving = f"Replicas that serve the model: {len(case.serving)} of {len(case.reporting)}."
-    failures = case.now(models.LOAD_FAILURE)
+    series = incident.series
+    serving = f"Replicas that serve the model: {len(series.serving)} of {len(series.reporting)}."
+    failures = series.now(models.LOAD_FAILURE)
     if failures:
         labels = failures.rows[-1][0]
         pods = failures.where(version=labels["version"]).names("pod")
@@ -79,11 +79,11 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
             [f"The cause on {listed(pods)} is {labels['cause']}.", serving],
             f"{remedies.get(labels['cause'], _ROLL_BACK)} POST /v2/repository/index has Triton's own words.",
             {"version": labels["version"], "pod": labels["pod"]},
-            secondary=bool(case.serving),
+            secondary=bool(series.serving),
         )
-    if case.serving or failures:
+    if series.serving or failures:
         return
-    states = case.now(exported.MODEL_STATE)
+    states = series.now(exported.MODEL_STATE)
     if loading := states.where(state=ModelState.LOADING.value).names("pod"):
         yield Finding(
             Cause.MODEL_LOADING,
@@ -93,8 +93,8 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
             {"pod": loading[0]},
         )
     elif states and states.names("state") == [ModelState.UNLOADED.value]:
-        served = np.flatnonzero(case.of_model(exported.MODEL_UP).summed())
-        since = [f"It last served at {moment(case.grid.time(served[-1]))}."] if len(served) else []
+        served = np.flatnonzero(series.of_model(exported.MODEL_UP).summed())
+        since = [f"It last served at {moment(series.grid.time(served[-1]))}."] if len(served) else []
         yield Finding(
             Cause.MODEL_UNLOADED,
             "The model is not loaded, though Triton is up.",
@@ -104,19 +104,19 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
 
 
 def _stalled(incident: Incident) -> Iterator[Finding]:
-    case = incident.case
-    span = slice(-max(3, min(_STALL // case.grid.step, case.grid.size // 3)), None)
+    series = incident.series
+    span = slice(-max(3, min(_STALL // series.grid.step, series.grid.size // 3)), None)
     # A model whose requests always take long is not stuck.
-    if (incident.time().usual(slice(0, span.start)) or 0) * 3 > -span.start * case.grid.step:
+    if (incident.time().usual(slice(0, span.start)) or 0) * 3 > -span.start * series.grid.step:
         return
-    for labels, depths in case.now(models.QUEUE_DEPTH):
+    for labels, depths in series.now(models.QUEUE_DEPTH):
         done = incident.successes.where(**labels)
-        ran = case.requests.where(**labels, outcome=(Outcome.SUCCESS.value, *ERRORS)).total(span)
+        ran = series.requests.where(**labels, outcome=(Outcome.SUCCESS.value, *ERRORS)).total(span)
         if (depths[span] > 0).all() and done.seen(NOW) and done.total() and not ran:
             yield Finding(
                 Cause.STALLED,
                 f"Version {labels['version']} on {labels['pod']} has stopped answering.",
-                [f"{depths[-1]:g} requests wait, and none has ended in {-span.start * case.grid.step}s."],
+                [f"{depths[-1]:g} requests wait, and none has ended in {-span.start * series.grid.step}s."],
                 "Save a stack dump of the backend if you can, then restart the pod.",
                 labels,
             )
@@ -125,7 +125,7 @@ def _stalled(incident: Incident) -> Iterator[Finding]:
 
 def _probes(incident: Incident) -> Iterator[Finding]:
     causes = (ProbeFailure.ERROR.value, ProbeFailure.SLOW.value, ProbeFailure.WRONG_OUTPUT.value)
-    if failing := incident.case.now(exported.PROBE_FAILURE).where(cause=causes):
+    if failing := incident.series.now(exported.PROBE_FAILURE).where(cause=causes):
         pods = failing.names("pod")
         yield Finding(
             Cause.PROBE_FAILING,
@@ -137,15 +137,15 @@ def _probes(incident: Incident) -> Iterator[Finding]:
 
 
 def _restarts(incident: Incident) -> Iterator[Finding]:
-    case = incident.case
-    restarts = case.of_pods(models.RESTARTS).positive(incident.recent)
+    series = incident.series
+    restarts = series.of_pods(models.RESTARTS).positive(incident.recent)
     if restarts:
         pods, last = restarts.names("pod"), np.flatnonzero(restarts.summed())[-1]
         yield Finding(
             Cause.RESTART,
             f"Triton restarted on {listed(pods)}.",
             [
-                f"Restarts: {restarts.total():g}, the last at {moment(case.grid.time(last))}.",
+                f"Restarts: {restarts.total():g}, the last at {moment(series.grid.time(last))}.",
                 *_terminations(incident, pods),
                 "Requests that were in flight or sent meanwhile are in no counter.",
             ],

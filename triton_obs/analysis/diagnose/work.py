@@ -28,8 +28,8 @@ def findings(incident: Incident) -> Iterator[Finding]:
 
 
 def batch_size(incident: Incident) -> Change:
-    case = incident.case
-    return incident.change(Ratio(case.of_model(models.INFERENCES), case.of_model(models.EXECUTIONS)))
+    series = incident.series
+    return incident.change(Ratio(series.of_model(models.INFERENCES), series.of_model(models.EXECUTIONS)))
 
 
 def traffic(incident: Incident) -> Change:
@@ -83,7 +83,7 @@ def _compute(incident: Incident) -> Iterator[Finding]:
 
 
 def _queue(incident: Incident) -> Iterator[Finding]:
-    case = incident.case
+    series = incident.series
     queue, whole = incident.change(incident.time("queue")), incident.change(incident.time())
     waiting, compute = queue.now or 0, incident.time(*COMPUTE).over(incident.during) or 0
     grew = queue.slower and queue.added >= whole.added / 3
@@ -91,7 +91,7 @@ def _queue(incident: Incident) -> Iterator[Finding]:
         return
     evidence = [queue.of_time("The mean wait in the queue"), *incident.shedding]
     delay = incident.change_of_setting(models.MAX_QUEUE_DELAY)
-    batch, largest = batch_size(incident).now or 0, case.now(models.MAX_BATCH_SIZE).highest(NOW) or 0
+    batch, largest = batch_size(incident).now or 0, series.now(models.MAX_BATCH_SIZE).highest(NOW) or 0
     if (
         delay.now
         and not incident.shedding
@@ -135,10 +135,10 @@ def _rate(incident: Incident) -> list[str]:
 
 
 def _capacity(incident: Incident) -> list[str]:
-    case = incident.case
+    series = incident.series
     lines = []
     for what, metric in (("Replicas", exported.MODEL_UP), ("Instances", models.INSTANCES)):
-        counts = case.of_model(metric).summed()
+        counts = series.of_model(metric).summed()
         earlier = counts[incident.before][counts[incident.before] > 0]
         usual = float(np.median(earlier)) if len(earlier) else counts[-1]
         if counts[-1]:

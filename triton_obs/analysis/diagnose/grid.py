@@ -1,0 +1,28 @@
+"""The times at which a model's history is read."""
+
+import math
+
+import numpy as np
+
+from triton_obs.analysis.prometheus import Prometheus
+from triton_obs.analysis.replicas import Grid
+from triton_obs.analysis.scope import Model
+from triton_obs.bundle.promql import select
+from triton_obs.series import exported
+
+_POINTS = 360
+_USUAL_SCRAPE = 30
+
+
+def grid_for(prometheus: Prometheus, model: Model, at: int, history: int) -> Grid:
+    """As fine as the scrapes allow, over as much of the history as the model has."""
+    up = select(exported.MODEL_UP, **model.labels())
+    coarse = math.ceil(history / _POINTS)
+    seen = prometheus.query_range(f"group({up})", at - history // coarse * coarse, at, coarse)
+    span = min(history, at - int(seen[0].times[0]) + coarse) if seen else history
+    last = int(seen[0].times[-1]) if seen else at
+    scrapes = prometheus.api("query", query=f"{up}[5m]", time=last)["result"] or ()
+    gaps = [gap for row in scrapes for gap in np.diff([time for time, _ in row["values"]])]
+    scrape = round(float(np.median(gaps))) if gaps else _USUAL_SCRAPE
+    step = max(1, scrape, math.ceil(span / _POINTS))
+    return Grid(prometheus, at, step, max(3, span // step + 1))

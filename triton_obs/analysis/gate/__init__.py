@@ -1,0 +1,91 @@
+"""From a canary to a verdict: pass, fail, or inconclusive."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic, sleep, time
+
+from triton_obs.analysis.gate.arms import By, NoComparison, choose_arms
+from triton_obs.analysis.gate.checks import Check, Result, Verdict, judge, overall
+from triton_obs.analysis.gate.measure import SERVING, Comparison, budget
+from triton_obs.analysis.prometheus import Prometheus, PrometheusError
+from triton_obs.analysis.replicas import Grid, ModelSeries, known_models
+from triton_obs.analysis.scope import Model, Scope, choose
+from triton_obs.spec.model import MINUTE
+from triton_obs.spec.problems import suggestion
+
+_PAUSE = 30  # seconds between looks
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    scope: Scope
+    by: By
+    canary: str | None
+    baseline: str | None
+    since: int
+    tolerance: float
+    skip: tuple[str, ...] = ()
+    compare: bool = True
+    require_budget: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: Question
+    model: Model
+    end: int
+    results: list[Result]
+    canary: str | None = None
+    baseline: str | None = None
+    start: int | None = None  # of the time that was compared
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(self.results)
+
+
+def look(prometheus: Prometheus, question: Question, at: int) -> Answer:
+    # On whole minutes, so that each look extends the one before it.
+    end = at // MINUTE * MINUTE
+    grid = Grid(prometheus, end, MINUTE, max(1, (end - question.since) // MINUTE + 1))
+    known = known_models(prometheus, question.name, question.scope, grid.time(0) - 5 * MINUTE, at)
+    names = tuple(model.name for model in known)
+    if question.name not in names:
+        reason = f"Prometheus has no series of the model. {suggestion(question.name, names) if names else ''}"
+        unseen = Model(question.scope.cluster or "", question.scope.namespace or "", question.name)
+        return Answer(question, unseen, end, [Result(SERVING, Verdict.INCONCLUSIVE, reason.strip())])
+    series = ModelSeries(grid, choose(question.name, known))
+    checks: list[Check] = [budget(series)] if question.require_budget else []
+    if not question.compare:
+        return Answer(question, series.model, end, judge(checks, question.tolerance))
+    try:
+        canary, baseline = choose_arms(series, question.by, question.canary, question.baseline)
+    except NoComparison as reason:
+        checks.append(Result(SERVING, Verdict.INCONCLUSIVE, str(reason)))
+        return Answer(question, series.model, end, judge(checks, question.tolerance))
+    comparison = Comparison(series, canary, baseline)
+    checks += comparison.checks()
+    results = judge(checks, question.tolerance, question.skip)
+    return Answer(
+        question, series.model, end, results, canary.name, baseline.name, grid.time(comparison.start - 1)
+    )
+
+
+def wait(prometheus: Prometheus, question: Question, seconds: int, say: Callable[[str], None]) -> Answer:
+    """Looks until there is a verdict or the time is up. It rides out a Prometheus that restarts."""
+    deadline, answered = monotonic() + seconds, False
+    while True:
+        last = monotonic() >= deadline
+        try:
+            answer, answered = look(prometheus, question, int(time())), True
+        except PrometheusError as error:
+            if last or not answered:
+                raise
+            say(str(error))
+        else:
+            if last or answer.verdict is not Verdict.INCONCLUSIVE:
+                return answer
+            open_check = next(result for result in answer.results if result.verdict is Verdict.INCONCLUSIVE)
+            say(f"Waiting for {open_check.check}: {open_check.reason}")
+        sleep(max(0, min(_PAUSE, deadline - monotonic())))

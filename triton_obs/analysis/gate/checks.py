@@ -1,0 +1,156 @@
+"""The comparisons of a canary with its baseline, and the verdict of them all. No I/O."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Literal
+
+import numpy as np
+
+from triton_obs.analysis.gate.evidence import Counts, mostly, paired, share_exceeds, share_is_under
+from triton_obs.analysis.prometheus import Floats
+
+RISK = 0.05  # of failing an equal canary, over all checks and looks; and of passing one beyond the tolerance
+FEWEST_MINUTES = 5  # with fewer, events that come in clumps cannot be told from those that do not
+PROBE_BUDGET = 0.01
+_EVENTS_A_MINUTE = 10  # quieter minutes are joined
+_TIME_FLOOR = 0.004  # seconds: the tolerance is of at least this, since two quick pods always differ
+
+Unit = Literal["ratio", "seconds", "bytes", ""]
+
+
+class Verdict(str, Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+    SKIPPED = "skipped"  # of one check only
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    verdict: Verdict
+    reason: str
+    unit: Unit = ""
+    canary: float | None = None
+    baseline: float | None = None
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Bad events. The canary's share may exceed the baseline's by the tolerance of that plus the budget."""
+
+    check: str
+    canary: Counts
+    baseline: Counts
+    budget: float
+    doubt: str = ""  # why it may not pass, whatever the counts
+
+    def judge(self, tolerance: float, failing: float) -> Result:
+        canary, baseline = paired(self.canary, self.baseline, _EVENTS_A_MINUTE)
+        limit = None if baseline.share is None else baseline.share * (1 + tolerance) + self.budget * tolerance
+        result = Result(self.check, Verdict.INCONCLUSIVE, "", "ratio", canary.share, baseline.share, limit)
+        counted = f"{canary.bad.sum():,.0f} of {canary.events.sum():,.0f}"
+        if len(canary.events) < FEWEST_MINUTES:
+            return replace(result, reason=self.doubt or f"too little traffic or time: {counted}")
+        within = share_is_under(canary, baseline, 1 + tolerance, tolerance * self.budget)
+        worse = share_exceeds(canary, baseline, 1 + tolerance / 2, tolerance / 2 * self.budget)
+        return _decided(result, within, worse >= failing, self.doubt, counted)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A value for each minute. The canary may exceed the baseline by the tolerance of `scale`."""
+
+    check: str
+    unit: Unit
+    canary: Floats
+    baseline: Floats
+    scale: Floats
+    doubt: str = ""
+
+    def judge(self, tolerance: float, failing: float) -> Result:
+        if not len(self.canary):
+            return Result(self.check, Verdict.INCONCLUSIVE, self.doubt or "too little traffic or time")
+        allowed = self.baseline + tolerance * self.scale
+        medians = (float(np.median(values)) for values in (self.canary, self.baseline, allowed))
+        result = Result(self.check, Verdict.INCONCLUSIVE, "", self.unit, *medians)
+        over = self.canary > allowed
+        within = mostly((~over).astype(float))
+        worse = mostly((self.canary > self.baseline + tolerance / 2 * self.scale).astype(float))
+        # A canary that has begun to leak or to queue was fine in most minutes so far.
+        doubt = self.doubt or ("over the limit in the last minute" if over[-1] else "")
+        return _decided(
+            result, within, worse >= failing, doubt, f"over in {over.sum()} of {len(over)} readings"
+        )
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Pods whose probe failed in each minute. They are too few to prove a share, so a pass needs none."""
+
+    check: str
+    canary: Counts
+    baseline: Counts
+
+    def judge(self, tolerance: float, failing: float) -> Result:
+        result = Result(self.check, Verdict.INCONCLUSIVE, "", "ratio", self.canary.share, self.baseline.share)
+        bad, probed = (values[-FEWEST_MINUTES:] for values in self.canary)
+        if len(probed) < FEWEST_MINUTES or not probed.all():
+            return replace(
+                result, reason=f"the canary was not probed in each of the last {FEWEST_MINUTES} minutes"
+            )
+        canary, baseline = paired(self.canary, self.baseline, 1)
+        if share_exceeds(canary, baseline, 1 + tolerance / 2, tolerance / 2 * PROBE_BUDGET) >= failing:
+            return replace(result, verdict=Verdict.FAIL, reason="worse than the baseline")
+        if bad.any():
+            return replace(result, reason=f"failed in the last {FEWEST_MINUTES} minutes")
+        return replace(
+            result, verdict=Verdict.PASS, reason=f"none failed in the last {FEWEST_MINUTES} minutes"
+        )
+
+
+# A Result is a check that needs no statistics.
+Check = Shares | Levels | Probes | Result
+
+
+def means(check: str, canary: Counts, baseline: Counts, whole: Counts) -> Levels:
+    """Of seconds, given in place of bad events. The scale is the baseline's mean time for a whole request."""
+    mine, theirs = paired(canary, baseline, _EVENTS_A_MINUTE)
+    total = paired(canary, whole, _EVENTS_A_MINUTE)[1]
+    scale = np.maximum(total.bad / total.events, _TIME_FLOOR)
+    return Levels(check, "seconds", mine.bad / mine.events, theirs.bad / theirs.events, scale)
+
+
+def judge(checks: Sequence[Check], tolerance: float, skip: Collection[str] = ()) -> list[Result]:
+    """Any check can fail the canary, so they share the risk. All must pass it, so there each has it all."""
+    tests = sum(not isinstance(check, Result) and check.check not in skip for check in checks)
+    failing = math.log(max(tests, 1) / RISK)
+    return [
+        Result(check.check, Verdict.SKIPPED, "by --skip")
+        if check.check in skip
+        else check
+        if isinstance(check, Result)
+        else check.judge(tolerance, failing)
+        for check in checks
+    ]
+
+
+def overall(results: Sequence[Result]) -> Verdict:
+    verdicts = {result.verdict for result in results} - {Verdict.SKIPPED}
+    if Verdict.FAIL in verdicts:
+        return Verdict.FAIL
+    return Verdict.PASS if verdicts == {Verdict.PASS} else Verdict.INCONCLUSIVE
+
+
+def _decided(result: Result, within: float, worse: bool, doubt: str, counted: str) -> Result:
+    """A canary between half the tolerance and all of it may be proven both. Then it passes."""
+    if within >= math.log(1 / RISK):
+        if doubt:
+            return replace(result, reason=doubt)
+        return replace(result, verdict=Verdict.PASS, reason=f"within the tolerance: {counted}")
+    if worse:
+        return replace(result, verdict=Verdict.FAIL, reason=f"worse than the baseline: {counted}")
+    return replace(result, reason=doubt or f"needs more traffic or time: {counted}")

@@ -1,0 +1,46 @@
+"""The gate's answer as JSON and as a table."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from triton_obs.analysis.gate import Answer
+from triton_obs.analysis.gate.checks import RISK, Result
+from triton_obs.analysis.wording import moment, printable, seconds, share, size
+
+_UNITS: dict[str, Callable[[float], str]] = {"ratio": share, "seconds": seconds, "bytes": size}
+
+
+def as_data(answer: Answer) -> dict[str, Any]:
+    return {
+        **answer.model.labels(),
+        "verdict": answer.verdict.value,
+        "by": answer.question.by,
+        "canary": answer.canary,
+        "baseline": answer.baseline,
+        "start": None if answer.start is None else moment(answer.start),
+        "end": moment(answer.end),
+        "tolerance": answer.question.tolerance,
+        "risk": RISK,
+        "checks": [{**asdict(result), "verdict": result.verdict.value} for result in answer.results],
+    }
+
+
+def as_text(answer: Answer) -> str:
+    question, heading = answer.question, [f"{answer.model} at {moment(answer.end)}"]
+    if answer.start is not None:
+        heading = [
+            f"{answer.model}: {question.by} {answer.canary} against {answer.baseline}, "
+            f"from {moment(answer.start)} to {moment(answer.end)}",
+            f"Tolerance {share(question.tolerance)}, at {share(1 - RISK)} confidence.",
+        ]
+    rows = [("CHECK", "CANARY", "BASELINE", "LIMIT", "VERDICT", ""), *map(_row, answer.results)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join(map(printable, [*heading, "", *table, "", answer.verdict.value.upper()]))
+
+
+def _row(result: Result) -> tuple[str, ...]:
+    values = (result.canary, result.baseline, result.limit)
+    figures = ("-" if value is None else _UNITS[result.unit](value) for value in values)
+    return result.check, *figures, result.verdict.value, result.reason
