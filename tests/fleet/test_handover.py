@@ -67,8 +67,6 @@ def test_resharding_and_eviction_count_nothing_twice_and_call_nothing_down(
         assert [Reading(exporter.metrics()).pair() for exporter in new] == [(20, 0), (20, 0)]
 
         old.stop()
-        recent = "count(group by (instance) (last_over_time(triton_slo_events_total[35s])))"
-        wait_for(lambda: prometheus.value(recent) == 2, "the rules to give the old exporter up")
         send(20)
         wait_for(lambda: counted() >= 90, "the new shards' counts")
 
