@@ -1,6 +1,7 @@
 """`backtest` on each kind of history, in a real Prometheus. Each namespace holds one case."""
 
 import json
+import re
 import time
 
 import pytest
@@ -96,8 +97,8 @@ def backtest(server, tmp_path):
         (tmp_path / name).write_text(f"apiVersion: triton-obs/v1\nmodels: [{entries}]\n")
         return tmp_path / name
 
-    def ask(namespace, entries, *, against=None, text=False):
-        flags = ["--namespace", namespace, "--since", "2025-03-01", "--until", "2025-03-01T04:00"]
+    def ask(namespace, entries, *, against=None, since="2025-03-01", text=False):
+        flags = ["--namespace", namespace, "--since", since, "--until", "2025-03-01T04:00"]
         flags += ["--against", written("old.yaml", against)] if against else []
         flags += [] if text else ["--json"]
         result = run("backtest", written("slo.yaml", entries), "--prometheus", server.url, *flags)
@@ -134,6 +135,11 @@ def test_each_stretch_comes_from_its_best_source_and_is_counted_once(backtest):
     slo = backtest("installed", "{name: m, availability: 99%}")["m", "availability"]
     assert slo["sources"] == ["rules", "slo_counters", "nv_counters"]
     assert (*counts(slo), slo["coverage"]) == (48_000 + 360, 360, 1)
+
+
+def test_a_short_period_is_read_from_the_counters_which_are_never_behind(backtest):
+    slo = backtest("installed", "{name: m, availability: 99%}", since="20m")["m", "availability"]
+    assert (slo["sources"], *counts(slo)) == (["slo_counters"], 40 * 101, 40)
 
 
 def test_other_failures_are_recounted_from_the_outcomes(backtest):
@@ -212,11 +218,19 @@ def test_a_real_tritons_ensemble_is_told_from_its_steps(tmp_path):
     ):
         wait_for(lambda: prometheus.value(f"count({nv.SUCCESS})") == 3, "the first scrape")
         client = Client(triton.url)
-        client.send(PIPELINE, 200)
+
+        def settled():
+            """On a busy machine one preempted request can outweigh hundreds in the mean."""
+            client.send(PIPELINE, 50)
+            queue = re.search(rf'{nv.QUEUE_DURATION}{{model="{PIPELINE.name}".* (\d+)', triton.metrics())
+            return int(queue[1]) < 10 * client.count(PIPELINE.name)
+
+        wait_for(settled, "the ensemble's usual queue time", timeout=300)
         triton.steer(RANKER.name, Behaviour(fail=1))
         client.send(PIPELINE, 6)
         sent = time.time()
         wait_for(lambda: prometheus.value(f"min(timestamp({nv.SUCCESS}))") > sent, "the last scrape")
         result = run("backtest", spec, "--prometheus", prometheus.url, "--json")
     found = {slo["model"]: counts(slo) for slo in json.loads(result.stdout)["slos"]}
-    assert found == {PIPELINE.name: (206, 6), RANKER.name: (206, 6), TOKENIZER.name: (206, 0)}
+    calls = client.count(PIPELINE.name)
+    assert found == {PIPELINE.name: (calls, 6), RANKER.name: (calls, 6), TOKENIZER.name: (calls, 0)}

@@ -29,6 +29,7 @@ def random_minutes(rng, budget):
     return np.hstack(stretches)[:, : DAYS * 1440].astype(float)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", ["window: 7d", "", BRISK], ids=["7d", "30d", "brisk"])
 def test_cells_that_are_read_whole_move_no_alert(settings):
     rng, alerts, read = np.random.default_rng(8), set(), []

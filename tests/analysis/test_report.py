@@ -148,7 +148,7 @@ def test_users_text_stays_text(odd_report, tmp_path):
 def test_the_files_ending_chooses_the_format(odd_report, tmp_path):
     for name, start in (("new/a.md", "# SLO"), ("a.CSV", '"cluster"'), ("a.json", "{"), ("a", "<!DOCTYPE")):
         result = odd_report(*A_DAY, "-o", name)
-        assert (result.exit_code, result.stdout) == (0, "")
+        assert result.stdout.startswith(f"{name}: the report from 2025-03-01 00:00")
         assert (tmp_path / name).read_text(encoding="utf-8").startswith(start)
 
 

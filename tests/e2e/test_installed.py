@@ -111,6 +111,7 @@ def test_the_demo_pages_counts_as_the_client_does_and_ends_by_itself(demos):
     output = demo.process.output()
     assert status == 0, output
     assert "PAGE: TritonSLOFastBurn" in output
+    assert "page after" in (demo.bundle / "report.html").read_text(encoding="utf-8")
     assert "\x1b" not in output
     assert re.search(r"chat +availability .* unknown", output)
 

@@ -7,16 +7,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from triton_obs.analysis.history.indicator import BAD, BAD_AT_MOST, EVENTS, SECONDS, Indicator, Record
 from triton_obs.analysis.history.reader import History
-from triton_obs.analysis.history.steps import CELL, Mask
+from triton_obs.analysis.history.steps import CELL, CELL_MINUTES, Mask
 from triton_obs.analysis.period import Period
 from triton_obs.analysis.prometheus import Floats
 from triton_obs.analysis.slos import Slo
 from triton_obs.series import alerts
 from triton_obs.spec import burn
 from triton_obs.spec.model import DAY, MINUTE, Spec
+
+Minutes = NDArray[np.intp]  # positions in Record.running()
 
 _NOISE = 1e-6  # of a count, from summing floats
 
@@ -38,6 +41,9 @@ class Firing:
 class _Window(NamedTuple):
     seconds: int
     clean_history: bool  # time without data counts as clean
+
+
+_RECENT = _Window(burn.RECENT_WINDOW, clean_history=False)
 
 
 @dataclass(frozen=True)
@@ -68,24 +74,22 @@ class Replay:
 
     def firings(self, bad: int = BAD) -> list[Firing]:
         """`bad` is the row of the bad events: BAD, or BAD_AT_MOST."""
-        possible = [each for each in self._conditions if self._bounded(each, generous=True).any()]
-        if not possible:
-            return []
-        never = np.zeros(self._record.steps.in_minutes().count + 1, bool)
-        fast, slow, spent = (
-            np.any([never, *(self._holds(each, bad) for each in possible if each.alert == alert)], axis=0)
-            for alert in (alerts.SLO_FAST_BURN, alerts.SLO_SLOW_BURN, alerts.SLO_BUDGET_SPENT)
-        )
+        kinds = (alerts.SLO_FAST_BURN, alerts.SLO_SLOW_BURN, alerts.SLO_BUDGET_SPENT)
+        tripped = np.zeros((len(kinds), self._record.steps.in_minutes().count + 1), bool)
+        for condition in self._conditions:
+            tripped[kinds.index(condition.alert), self._minutes_tripped(condition, bad)] = True
+        fast, slow, spent = tripped
         slow = _lately(slow, burn.HOLD["ticket"])
         if fast.any():
-            burning = self.still_burning(bad)
+            paging = self._burning(_lately(fast, burn.HOLD["page"]), _RECENT, self.keeps_paging, bad)
             # An incident that paged opens no ticket once it has stopped.
-            going_on = _lately(fast, burn.STILL_PAGING) & burning & (self._rate(self._shortest, bad) > 1)
+            going_on = self._burning(paging & _lately(fast, burn.STILL_PAGING), self._shortest, 1, bad)
             slow &= going_on | ~_lately(fast, burn.after_page(self._spec))
-            fast = _lately(fast, burn.HOLD["page"]) & burning
-        if spent.any() and self._slo.entry.is_glob:  # which forgets a model a day after it leaves
-            spent &= self._sums(_Window(DAY, clean_history=False))[SECONDS] > _NOISE
-        spent = ~_lately(~spent, burn.SPENT_PENDING + MINUTE)
+            fast = paging
+        if spent.any():
+            if self._slo.entry.is_glob:  # which forgets a model a day after it leaves
+                spent[spent] = self._sums(DAY, np.flatnonzero(spent))[SECONDS] > _NOISE
+            spent = ~_lately(~spent, burn.SPENT_PENDING + MINUTE)
 
         def fired(alert: str, minutes: Mask, severity: str = alerts.TICKET) -> Iterator[Firing]:
             last = self._period.end
@@ -101,8 +105,8 @@ class Replay:
         )
         return sorted(found, key=lambda firing: firing.start)
 
-    def still_burning(self, bad: int = BAD) -> Mask:
-        return self._rate(_Window(burn.RECENT_WINDOW, clean_history=False), bad) > self.keeps_paging
+    def still_burning(self) -> Mask:
+        return self._burning(np.ones(self.running.shape[1], bool), _RECENT, self.keeps_paging, BAD)
 
     @cached_property
     def running(self) -> Floats:
@@ -135,14 +139,21 @@ class Replay:
                 wanted |= _earlier(unsure, cells)
         return wanted
 
-    def _holds(self, condition: _Condition, bad: int) -> Mask:
-        holds = np.ones(self._record.steps.in_minutes().count + 1, bool)
-        for window in condition.windows:
-            counts = self._sums(window)
-            holds &= self._burn(window, counts[bad], counts[EVENTS], counts[SECONDS]) > condition.threshold
+    def _minutes_tripped(self, condition: _Condition, bad: int) -> Minutes:
+        cells = np.flatnonzero(self._bounded(condition, generous=True))
+        minutes = (cells[:, None] * CELL_MINUTES + np.arange(1, CELL_MINUTES + 1)).ravel()
+        for window in condition.windows if len(minutes) else ():
+            counts = self._sums(window.seconds, minutes)
+            holds = self._burn(window, counts[bad], counts[EVENTS], counts[SECONDS]) > condition.threshold
             if window is condition.windows[0]:
                 holds &= counts[bad] >= self._spec.burn.min_bad_events - _NOISE
-        return holds
+            minutes = minutes[holds]
+        return minutes
+
+    def _burning(self, among: Mask, window: _Window, threshold: float, bad: int) -> Mask:
+        counts, found = self._sums(window.seconds, np.flatnonzero(among)), among.copy()
+        found[among] = self._burn(window, counts[bad], counts[EVENTS], counts[SECONDS]) > threshold
+        return found
 
     def _bounded(self, condition: _Condition, *, generous: bool) -> Mask:
         """The cells in which the condition may hold at some minute or, if not generous, must at all."""
@@ -160,15 +171,11 @@ class Replay:
                 holds &= raising[bad] >= self._spec.burn.min_bad_events - _NOISE
         return holds
 
-    def _sums(self, window: _Window) -> Floats:
-        sums = _trailing(self.running, window.seconds // MINUTE)
-        if window.seconds > burn.LONGEST_DIRECT_WINDOW:
-            sums[:, 1:] = sums[:, :-1].copy()  # an evaluation's counts reach the long windows at the next one
-        return sums
-
-    def _rate(self, window: _Window, bad: int) -> Floats:
-        counts = self._sums(window)
-        return self._burn(window, counts[bad], counts[EVENTS], counts[SECONDS])
+    def _sums(self, window: int, minutes: Minutes) -> Floats:
+        # An evaluation's counts reach the long windows at the next one.
+        ends = minutes - (window > burn.LONGEST_DIRECT_WINDOW)
+        before, after = (self.running.take(at, axis=1, mode="clip") for at in (ends - window // MINUTE, ends))
+        return after - before
 
     def _burn(self, window: _Window, bad: Floats, events: Floats, seconds: Floats) -> Floats:
         share = bad / np.maximum(events, 1)
@@ -206,8 +213,12 @@ def _trailing(totals: Floats, steps: int) -> Floats:
 
 def _lately(holds: Mask, seconds: int, step: int = MINUTE) -> Mask:
     """Where it held at some step of the last `seconds`."""
-    totals = np.cumsum(np.append(0.0, holds))
-    return _trailing(totals[None], math.ceil(seconds / step))[0, 1:] > 0
+    found, reach, steps = holds.copy(), 1, math.ceil(seconds / step)
+    while reach < steps:  # which doubles each time
+        shift = min(reach, steps - reach)
+        found[shift:] = found[shift:] | found[:-shift]
+        reach += shift
+    return found
 
 
 def _earlier(cells: Mask, by: int) -> Mask:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from datetime import datetime, timezone
 from pathlib import Path
 
 import click
@@ -25,7 +26,7 @@ from triton_obs.spec.load import load_spec
     type=click.Path(file_okay=False, path_type=Path),
     default="out/demo",
     show_default=True,
-    help="Folder for the generated bundle.",
+    help="Folder for the generated bundle and the report.",
 )
 @click.option("--keep-running", is_flag=True, help="After the page, heal the models and run until Ctrl-C.")
 def command(output: Path, keep_running: bool) -> None:
@@ -50,9 +51,18 @@ def command(output: Path, keep_running: bool) -> None:
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(promtool.parent)])  # for `generate`
     _generate(output, screen)
     screen.say("Starting Triton, the exporter and Prometheus.")
+    started = datetime.now(timezone.utc)
     with running_stack(SPEC_FILE, output) as stack:
         tour = Tour(load_spec(SPEC_FILE), stack, screen)
         tour.run()
+        report = output / "report.html"
+        _run(
+            "report",
+            f"--prometheus={stack.prometheus.url}",
+            f"--since={started:%Y-%m-%dT%H:%M}Z",
+            output=report,
+        )
+        screen.say(f"Open {report} for the report on these minutes.")
         if keep_running:
             tour.keep_running()
     screen.say(f"All stopped (--keep-running keeps it up). The bundle is in {output}.", "")
@@ -61,6 +71,12 @@ def command(output: Path, keep_running: bool) -> None:
 def _generate(output: Path, screen: Screen) -> None:
     screen.say(f"Generating the bundle into {output} from this spec:")
     screen.show(SPEC_FILE.read_text(encoding="utf-8").strip())
-    command = [*TRITON_OBS, "generate", str(SPEC_FILE), f"--output={output}"]
-    if status := subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
+    _run("generate", output=output)
+
+
+def _run(name: str, *flags: str, output: Path) -> None:
+    # The user's credentials are for their own Prometheus.
+    env = {key: value for key, value in os.environ.items() if not key.startswith("TRITON_OBS_PROMETHEUS")}
+    command = [*TRITON_OBS, name, str(SPEC_FILE), f"--output={output}", *flags]
+    if status := subprocess.run(command, stdout=subprocess.DEVNULL, env=env).returncode:
         sys.exit(status)

@@ -7,6 +7,7 @@ import json
 import os
 import ssl
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ Command = Callable[..., None]
 
 TOKEN_VARIABLE = "TRITON_OBS_PROMETHEUS_TOKEN"
 PASSWORD_VARIABLE = "TRITON_OBS_PROMETHEUS_PASSWORD"
+_QUIET_SECONDS = 15
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -87,9 +89,17 @@ def print_json(result: object) -> None:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Yields a function that says what is being done, on one line of stderr if that is a terminal."""
+    """Yields a function that says on stderr what is being done: on one line, or in a log now and then."""
     if not sys.stderr.isatty():
-        yield lambda _: None
+        said = time.monotonic()
+
+        def log(doing: str) -> None:
+            nonlocal said
+            if time.monotonic() - said > _QUIET_SECONDS:
+                said = time.monotonic()
+                click.echo(doing, err=True)
+
+        yield log
         return
     from rich.console import Console
     from rich.text import Text

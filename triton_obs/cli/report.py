@@ -73,7 +73,7 @@ def command(
         click.echo(text, nl=False)
     else:
         _write(output, text)
-        click.echo(f"{output}: the report from {when}.", err=True)
+        click.echo(f"{output}: the report from {when}.")
 
 
 def _format_of(output: Path | None) -> str:

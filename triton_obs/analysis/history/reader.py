@@ -15,7 +15,7 @@ from triton_obs.analysis.history.steps import CELL, CELL_MINUTES, MINUTE_BLOCK, 
 from triton_obs.analysis.period import Period
 from triton_obs.analysis.prometheus import MAX_REQUEST_SPAN, Floats, Prometheus
 from triton_obs.analysis.scope import Scope
-from triton_obs.spec.model import MINUTE
+from triton_obs.spec.model import HOUR, MINUTE
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -40,9 +40,10 @@ class History:
         self.catalogue = catalogue = Catalogue(prometheus, scope, period, warm_up)
         self.histograms = Histograms(prometheus, catalogue, self.steps)
         self.requests, self.native = Requests(prometheus, catalogue), Native(prometheus, catalogue)
+        stored = (Recorded(prometheus, catalogue), SloCounters(prometheus, catalogue))
         self._sources: tuple[Source, ...] = (
-            Recorded(prometheus, catalogue),
-            SloCounters(prometheus, catalogue),
+            # The rules' counts are cheaper to read but up to a minute behind, which shows in a short period.
+            *(stored if period.seconds > HOUR else reversed(stored)),
             self.requests,
             self.native,
             self.histograms,

@@ -110,7 +110,7 @@ class SloCounters(_Stored):
 
 
 class ModelUp(Source):
-    """Uptime as the exporters saw it. The rules also hear from kube-state-metrics of pods that are gone."""
+    """Uptime as the exporters saw it. The rules also hear of pods that are gone, and excuse a first load."""
 
     name = "model_up"
 
@@ -119,7 +119,7 @@ class ModelUp(Source):
         return always_on and self.catalogue.has(indicator.model, exported.MODEL_UP)
 
     def accuracy(self, indicator: Indicator) -> Accuracy:
-        return Accuracy.UPPER_BOUND
+        return Accuracy.ESTIMATE
 
     def read(self, indicators: Sequence[Indicator], steps: Steps) -> Found:
         series = select(exported.MODEL_UP, *models_of(indicators))

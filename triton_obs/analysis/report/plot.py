@@ -55,7 +55,10 @@ def plot(burn_down: BurnDown, period: Period) -> Plot:
 
 
 def _level(ratio: float) -> str:
-    return f"{ratio:.0%}" if ratio > -10 else f"{ratio:,.0f}\N{MULTIPLICATION SIGN}"
+    """In at most six characters."""
+    if ratio > -10:
+        return f"{ratio:.0%}"
+    return (f"{ratio:.0f}" if ratio > -1000 else f"{ratio / 1000:.0f}k") + "\N{MULTIPLICATION SIGN}"
 
 
 def _time(period: Period, at: float) -> str:
