@@ -53,8 +53,10 @@ def build(root):
                     shutil.copy(CHECKOUT / source, words[-1])
         elif instruction == "RUN":
             assert words[0] == "python"
-            # The system's Python may have no pip. The cache only saves time.
-            python = sys.executable if "pip" in words else base
+            # The system's Python may have no pip. Caching, and leaving out bytecode, only save time.
+            python = base
+            if "pip" in words:
+                python, words = sys.executable, [*words, "--no-compile", "--quiet"]
             subprocess.run(
                 [python, *(word for word in words[1:] if word != "--no-cache-dir")], check=True, umask=0o022
             )

@@ -73,8 +73,9 @@ def template(generation, *flags):
 
 def many_models(count):
     entries = (
-        f"- {{name: model-{n}-{n * 7919 % 1000:x}, owner: team-{n % 50}, availability: 99.{n % 9 + 1}%, uptime: 99%, "
-        f"latency: {{target: 99%, under: {n % 400 + 20}ms}}{f', namespace: ml-{n % 20}' if n % 4 == 0 else ''}}}\n"
+        f"- {{name: model-{n}-{n * 7919 % 1000:x}, owner: team-{n % 50}, availability: 99.{n % 9 + 1}%, "
+        f"uptime: 99%, latency: {{target: 99%, under: {n % 400 + 20}ms}}, "
+        f"namespace: {'null' if n % 4 else f'ml-{n % 20}'}}}\n"
         for n in range(count)
     )
     receivers = {f"team-{n}": "chat" for n in range(50)}
@@ -82,7 +83,7 @@ def many_models(count):
 
 
 def install_crds(cluster):
-    """The operator's own, from $TRITON_OBS_CRDS or a `crds` folder near the checkout. Else ones with no schema."""
+    """The operator's own, from $TRITON_OBS_CRDS or a `crds` folder near the checkout; else schemaless."""
     named = os.environ.get("TRITON_OBS_CRDS")
     folders = [Path(named)] if named else sorted(CHECKOUT.parent.glob("*/crds"))
     for kind, version in _KINDS.items():
@@ -140,7 +141,7 @@ def _field(pod, holder):
 
 
 class Container(Server):
-    """A pod's container as a process: its own command, with its mounts in a scratch folder and on loopback."""
+    """A pod's container as a process: its own command, on loopback, with its mounts in a scratch folder."""
 
     ready_path = "/healthz"
 

@@ -127,7 +127,7 @@ def test_injected_workloads_are_accepted_and_can_be_restored_from_the_cluster(cl
         return answer, load(answer)["spec"]
 
     for text in (DEPLOYMENT, STATEFUL_SET):
-        text = text.replace("namespace: search", "namespace: ads")
+        text = text.replace("namespace: search", "namespace: ads").replace("      volumes:\n", "")
         stored, _ = server_side(output(text, IMAGE, "--latency=traces", "--force"))
         assert load(output(stored, "--remove"))["spec"] == server_side(text)[1]
 

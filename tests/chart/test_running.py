@@ -1,7 +1,7 @@
 """The chart's and the sidecar's own commands, run from the image's install as a user that is not root.
 
-Three things differ from a cluster, to save minutes: exporters poll and Prometheus scrapes every second, and rule
-groups are evaluated every two. Processes listen on loopback.
+Three things differ from a cluster, to save minutes: exporters poll and Prometheus scrapes every second, and
+rule groups are evaluated every two. Processes listen on loopback.
 """
 
 import contextlib
@@ -138,7 +138,7 @@ def test_a_broken_triton_pages_its_owner_and_the_link_leads_to_the_runbook(clust
         found = json.loads(listed)["items"]
         config_maps = of_kind(found, "ConfigMap")
 
-        # One real Triton stands behind two pods: one for the fleet exporter to find, and one with the sidecar.
+        # One real Triton stands behind two pods: one for the fleet exporter, and one with the sidecar.
         fleet_pod, sidecar_pod = pod_of(*of_kind(found, "Deployment", "exporter")), knative_pod(triton)
         cluster.add_pod("search", nvidia_pod("triton", triton.port, triton.metrics_port), LOOPBACK)
         cluster.add_pod("ads", sidecar_pod, LOOPBACK)

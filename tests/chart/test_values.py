@@ -8,6 +8,7 @@ from tests.chart.rig import CHART, CHECKOUT, load, many_models
 from tests.rules.engines import evaluate
 from triton_obs import __version__, bundle
 from triton_obs.bundle import helm, helm_spec
+from triton_obs.bundle.promql import select
 from triton_obs.demo.programs import PROMETHEUS_3
 from triton_obs.series import alerts, exported
 from triton_obs.spec import default_spec, keys, load_spec, parse_spec
@@ -67,7 +68,9 @@ def test_the_values_hold_an_overlays_rules_and_dashboards(tmp_path):
     overlay = tmp_path / "overlay.jsonnet"
     overlay.write_text("""{
       prometheusAlerts+:: {groups+: [{name: 'Our Own', rules: [{alert: 'Ours', expr: 'vector(1)'}]}]},
-      grafanaDashboards+:: {'debug.json'+: {title: 'Patched'}, 'a_b.json': {title: 'A'}, 'a-b.json': {title: 'B'}},
+      grafanaDashboards+:: {
+        'debug.json'+: {title: 'Patched'}, 'a_b.json': {title: 'A'}, 'a-b.json': {title: 'B'},
+      },
     }""")
     files = bundle.build(default_spec(), overlay)
     generated = load(files[helm.PATH])["generated"]
@@ -103,10 +106,7 @@ def test_a_namespaces_part_of_the_spec_is_no_mismatch_and_a_stale_part_is(shared
         "stale: no ConfigMap": ("search", default_spec()),
     }
     series = {
-        f'{exported.SPEC_INFO}{{cluster="{case}", namespace="{namespace}", pod="a", digest="{held.digest}"}}': [
-            1
-        ]
-        * 70
+        select(exported.SPEC_INFO, cluster=case, namespace=namespace, pod="a", digest=held.digest): [1] * 70
         for case, (namespace, held) in cases.items()
     }
     files = [file for file in bundle.rule_files(rules) if "telemetry" in file.stem]

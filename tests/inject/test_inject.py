@@ -1,4 +1,6 @@
+import copy
 import difflib
+import itertools
 import json
 
 import pytest
@@ -22,6 +24,7 @@ FORMS = {
     "empty labels": RUNTIME + "  labels: {}\n",
     "unicode": DEPLOYMENT.replace("Ranking", "排序 🙂"),
     "JSON": json.dumps(yaml.safe_load(DEPLOYMENT), indent="\t"),
+    "JSON with a null": json.dumps(yaml.safe_load(STATEFUL_SET)),
     "list": yaml.dump({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(DEPLOYMENT)]}),
 }
 
@@ -226,3 +229,32 @@ def test_several_files_are_one_stream_and_one_bad_file_changes_none(tmp_path):
     assert list(printed) == [injected(DEPLOYMENT), injected(RUNTIME)]
     assert inject("", IMAGE, "--in-place", first, tmp_path / "missing.yaml").exit_code == 2
     assert first.read_text() == DEPLOYMENT.rstrip()
+
+
+@pytest.mark.slow
+def test_any_layout_is_edited_in_place_and_restored():
+    layouts = itertools.product((True, False, None), (2, 4), (20, 200), (None, '"', "|"), (True, False))
+    for text, (flow, indent, width, style, sort) in zip(
+        itertools.cycle((DEPLOYMENT, STATEFUL_SET, RUNTIME)), layouts
+    ):
+        options = {"default_flow_style": flow, "indent": indent, "width": width, "default_style": style}
+        data = yaml.safe_load(text.replace("volumes:", "volumes: []"))
+        written = yaml.dump(data, sort_keys=sort, **options)
+        once = output(written, IMAGE, "--latency=auto")
+
+        assert yaml.safe_load(once) == injected(text, "--latency=auto")
+        assert output(once, "--remove") == written
+
+
+@pytest.mark.slow
+def test_a_value_of_the_wrong_type_anywhere_is_never_a_traceback():
+    def spoilt(data):
+        keys = data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()
+        for key in keys:
+            for wrong in itertools.chain((None, 3, ["a"], {"a": 1}), spoilt(data[key])):
+                changed = copy.copy(data)
+                changed[key] = wrong
+                yield changed
+
+    for manifest in itertools.islice(spoilt(injected(RUNTIME, "--latency=auto")), 0, None, 7):
+        assert inject(json.dumps(manifest), IMAGE).exit_code in (0, 2), manifest

@@ -94,13 +94,8 @@ def _entry(entry: Entry) -> dict[str, Any]:
 
 def _stated(value: Any, but: str = "") -> dict[str, Any]:
     """A dataclass's fields have the names of the spec's keys, so a new key needs nothing here."""
-    items = ((key, default, getattr(value, key)) for key, default in _defaults(type(value)) if key != but)
-    return {key: _written(key, item) for key, default, item in items if item != default}
-
-
-@cache
-def _defaults(kind: Any) -> list[tuple[str, object]]:
-    return [(field.name, field.default) for field in fields(kind)]
+    items = ((field, getattr(value, field.name)) for field in fields(value) if field.name != but)
+    return {field.name: _written(field.name, item) for field, item in items if item != field.default}
 
 
 def _written(key: str, value: Any) -> object:
@@ -144,7 +139,7 @@ def _readers() -> dict[str, list[Callable[[str], object]]]:
         for part in get_args(hint):
             yield from scalars(part)
 
-    readers = defaultdict(list)
+    readers: dict[str, list[Callable[[str], object]]] = defaultdict(list)
     for section in filter(is_typeddict, vars(keys).values()):
         for key, hint in get_type_hints(section, include_extras=True).items():
             readers[key] += [scalar.read for scalar in scalars(hint)]

@@ -21,7 +21,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("timestamp", "value"):  # text to Kubernetes
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def rewrite(text: str, name: str, change: Callable[[Object], None], note: Callable[[str], None]) -> str:
@@ -48,8 +48,8 @@ def _document(text: str, change: Callable[[Object], None], note: Callable[[str],
     if after == before:
         return text
     try:
-        edited = splice(text, yaml.compose(_without_tabs(text), _Loader), before, after)
-        if _load(edited) == after:
+        root = yaml.compose(_without_tabs(text), _Loader)
+        if root and _load(edited := splice(text, root, before, after)) == after:
             return edited
     except (CannotSplice, yaml.YAMLError):
         pass

@@ -37,7 +37,7 @@ class _Editor:
         self._text = text
         self._newline = "\r\n" if "\r\n" in text else "\n"
 
-    def edits(self, node: Node, before: Any, after: Any) -> Iterator[Edit]:
+    def edits(self, node: Node, before: Any, after: Any, in_flow: bool = False) -> Iterator[Edit]:
         if before == after:
             return
         if isinstance(node, MappingNode) and isinstance(after, dict) and before and after:
@@ -49,7 +49,7 @@ class _Editor:
             yield colon + 1, self._end(node), "" if after is None else f" {_flow_text(after)}"
         else:
             start, end = node.start_mark.index, node.end_mark.index
-            if after is None and self._text[start - 2 : start] == ": ":
+            if after is None and not in_flow and self._text[start - 2 : start] == ": ":
                 yield start - 1, end, ""
             else:
                 yield start, end, (" " if start == end else "") + _flow_text(after)
@@ -62,7 +62,7 @@ class _Editor:
             if key not in positions:  # it comes from a merge
                 raise CannotSplice
             if key in after:
-                yield from self.edits(node.value[positions[key]][1], value, after[key])
+                yield from self.edits(node.value[positions[key]][1], value, after[key], bool(node.flow_style))
             else:
                 yield self._delete(node, positions[key])
         if added := {key: value for key, value in after.items() if key not in before}:

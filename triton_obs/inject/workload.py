@@ -68,7 +68,8 @@ class Workload:
     def add(self, options: Options, note: Callable[[str], None]) -> bool:
         """Whether the pod holds a Triton. A sidecar from an earlier run is replaced where it stands."""
         self._check()
-        places = {key: _index(self._pod.get(key), SIDECAR) for key in ("containers", "volumes")}
+        container_at = _index(self._pod["containers"], SIDECAR)
+        volumes_at = _index(self._pod.get("volumes"), sidecar.volumes()["spec"]["name"])
         if (triton := self._triton(options.container)) is None:
             return False
         self.remove()
@@ -82,7 +83,7 @@ class Workload:
         empty = record["empty"] = {}
         _make(self._manifest, self._labels_path, {}, empty)[sidecar.POD_LABEL] = "true"
         volumes = _make(self._pod, ("volumes",), [], empty)
-        _insert(volumes, places["volumes"], list(sidecar.volumes().values()))
+        _insert(volumes, volumes_at, list(sidecar.volumes().values()))
         written = self._container(triton.name)
         for key, items in record.get("added", {}).items():
             _make(written, (key,), [], empty).extend(items)
@@ -92,7 +93,7 @@ class Workload:
         added = sidecar.container(options.image, flags, self._pod, knative=self._knative, tracing=tracing)
         if record := {key: value for key, value in record.items() if value}:
             added.setdefault("env", []).append({"name": _RECORD, "value": json.dumps(record)})
-        _insert(self._pod["containers"], places["containers"], [added])
+        _insert(self._pod["containers"], container_at, [added])
         return True
 
     def remove(self) -> bool:
@@ -181,7 +182,8 @@ class Workload:
         flags = [f"--triton=http://127.0.0.1:{http}", f"--triton-metrics=http://127.0.0.1:{metrics}"]
         resources = json.dumps(self._container(triton.name).get("resources"))
         has_gpu = re.search(r'"nvidia\.com/[^"]*": (?!"?0\b)|"claims"', resources)
-        if dcgm := (sidecar.DCGM_URL if has_gpu else None) if options.dcgm is None else options.dcgm:
+        usual_dcgm = sidecar.DCGM_URL if has_gpu else None
+        if dcgm := usual_dcgm if options.dcgm is None else options.dcgm:
             flags.append(f"--dcgm={dcgm}")
         if options.latency == "traces":
             flags.append(f"--otlp-listen={latency.OTLP_ADDRESS}")
@@ -201,9 +203,8 @@ def _at(data: Any, path: tuple[str, ...]) -> Any:
     return data
 
 
-def _index(items: list[Object] | None, prefix: str) -> int | None:
-    names = (prefix, f"{prefix}-spec")
-    return next((at for at, item in enumerate(items or ()) if item and item.get("name") in names), None)
+def _index(items: list[Object] | None, name: str) -> int | None:
+    return next((at for at, item in enumerate(items or ()) if item.get("name") == name), None)
 
 
 def _insert(items: list[Object], at: int | None, new: list[Object]) -> None:

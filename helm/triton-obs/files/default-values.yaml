@@ -640,8 +640,14 @@ generated:
               ) >= 0.9
             )
             * on (cluster, namespace, model) group_left (owner, page) topk by (cluster, namespace, model) (1, group by (cluster, namespace, model, owner, page) (triton_model:owner:info))
-        - record: triton_model:loads:increase1m
-          expr: max by (cluster, namespace, model, pod) (triton_model_loads_total - triton_model_loads_total offset 1m > 0)
+        - record: triton_model:loads:increase2m
+          expr: |-
+            # Several versions that load together are one load.
+            max by (cluster, namespace, model, pod) (
+              triton_model_loads_total - triton_model_loads_total offset 2m > 0
+              # An unload ends the counter, and the next load starts a new one.
+              or (triton_model_loads_total > 0 unless triton_model_loads_total offset 2m) and on (cluster, namespace, pod) triton_server_up offset 2m
+            )
         - record: triton_model:loading_since:timestamp_seconds
           expr: |-
             min by (cluster, namespace, model, version, pod) (triton_model:loading_since:timestamp_seconds or 0 * group by (cluster, namespace, model, version, pod) (triton_model_state{state="loading"} == 1) + time())
@@ -748,7 +754,7 @@ generated:
             severity: critical
           annotations:
             summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} is unavailable: 0 of its {{ $value | printf "%.0f" }} replica(s) can serve'
-            description: Every call fails, and Triton counts none of them. The alert ends within 10 minutes of recovery.
+            description: Every call fails, and Triton counts none of them. The alert ends about 10 minutes after recovery.
             runbook_url: runbooks/TritonModelUnavailable
             dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
         - alert: TritonModelUnavailable
@@ -757,25 +763,35 @@ generated:
             severity: warning
           annotations:
             summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} is unavailable: 0 of its {{ $value | printf "%.0f" }} replica(s) can serve'
-            description: Every call fails, and Triton counts none of them. The alert ends within 10 minutes of recovery.
+            description: Every call fails, and Triton counts none of them. The alert ends about 10 minutes after recovery.
             runbook_url: runbooks/TritonModelUnavailable
             dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
         - alert: TritonQueueFull
-          expr: max by (cluster, namespace, model, owner) (last_over_time(triton_model:queue_at_limit:ratio{page="true"}[9m]))
+          expr: |-
+            max by (cluster, namespace, model, owner) (last_over_time(triton_model:queue_at_limit:ratio{page="true"}[2m]))
+            # It must end after a burn from slowness, which it inhibits, and before one from failures, which
+            # inhibits it. Whichever was left would page after recovery.
+            or max by (cluster, namespace, model, owner) (last_over_time(triton_model:queue_at_limit:ratio{page="true"}[9m]))
+              unless on (cluster, namespace, model) last_over_time(ALERTS{kind!~"latency|first_response", alertname="TritonSLOFastBurn"}[9m])
           labels:
             severity: critical
           annotations:
             summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} has a queue held at {{ $value | humanizePercentage }} of its limit'
-            description: Calls are being refused, and Triton counts none of them. The alert ends within 10 minutes of recovery.
+            description: Calls are being refused, and Triton counts none of them. The alert ends about 10 minutes after recovery.
             runbook_url: runbooks/TritonQueueFull
             dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
         - alert: TritonQueueFull
-          expr: max by (cluster, namespace, model, owner) (last_over_time(triton_model:queue_at_limit:ratio{page="false"}[9m]))
+          expr: |-
+            max by (cluster, namespace, model, owner) (last_over_time(triton_model:queue_at_limit:ratio{page="false"}[2m]))
+            # It must end after a burn from slowness, which it inhibits, and before one from failures, which
+            # inhibits it. Whichever was left would page after recovery.
+            or max by (cluster, namespace, model, owner) (last_over_time(triton_model:queue_at_limit:ratio{page="false"}[9m]))
+              unless on (cluster, namespace, model) last_over_time(ALERTS{kind!~"latency|first_response", alertname="TritonSLOFastBurn"}[9m])
           labels:
             severity: warning
           annotations:
             summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} has a queue held at {{ $value | humanizePercentage }} of its limit'
-            description: Calls are being refused, and Triton counts none of them. The alert ends within 10 minutes of recovery.
+            description: Calls are being refused, and Triton counts none of them. The alert ends about 10 minutes after recovery.
             runbook_url: runbooks/TritonQueueFull
             dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
   - name: 61-slo-tickets
@@ -890,7 +906,7 @@ generated:
         - alert: TritonModelReloading
           expr: |-
             (
-              max by (cluster, namespace, model) (sum_over_time(last_over_time(triton_model:loads:increase1m[1m] offset 1ms)[1h:1m])) >= 5
+              max by (cluster, namespace, model) (sum_over_time(last_over_time(triton_model:loads:increase2m[2m] offset 1ms)[1h:2m])) >= 5
               # Cold starts are how a model that scales to zero works.
               unless on (cluster, namespace, model) triton_model:owner:info{scale_to_zero="true"}
             )
@@ -983,12 +999,12 @@ generated:
               and sum by (cluster, namespace, model) (max by (cluster, namespace, model, outcome) (triton_model:requests:rate5m)) * 300 >= 100
             )
             * on (cluster, namespace, model) group_left (owner) topk by (cluster, namespace, model) (1, group by (cluster, namespace, model, owner) (triton_model:owner:info))
-          for: 14m
+          for: 16m
           labels:
             severity: warning
           annotations:
             summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} has a p99 of {{ $value | printf "%.1f" }} times its baseline'
-            description: It has been so for 14 minutes. The baseline is the median p99 of the day before.
+            description: It has been so for 16 minutes. The baseline is the median p99 of the day before.
             runbook_url: runbooks/TritonLatencyRegressed
             dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
   - name: 65-gpu-pages
