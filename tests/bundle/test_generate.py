@@ -53,6 +53,7 @@ def test_a_budget_is_written_exactly_and_files_sort_in_dependency_order(generate
 
     assert "promtool is not on PATH" in result.stderr
     assert "expr: vector(0.001)\n" in Path("out/recording_rules/10-objectives.yaml").read_text()
+    assert "first_response_histogram_ms" in Path("out/triton/model_metrics/bert.pbtxt").read_text()
     stems = [file.stem for file in bundle.rule_files(load_spec("slo.yaml"))]
     assert stems == sorted(stems)
 

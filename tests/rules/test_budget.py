@@ -111,8 +111,8 @@ def test_namespaces_and_clusters_are_judged_apart(engine):
     assert [(a["cluster"], a["namespace"]) for a in history.alerts(severity="critical")] == [("eu", "b")]
 
 
-@pytest.mark.parametrize(("handover", "lost"), [(40, 0), (41, 50)])
-def test_second_observers_change_no_count(engine, handover, lost):
+@pytest.mark.parametrize("handover", [40, 41])
+def test_second_observers_change_no_count(engine, handover):
     bursts = [(50, 7 if n % 5 == 0 else 0) for n in range(60)] + QUIET
     traffic = Traffic()
     for model in ("replicated", "scraped-twice", "overlapped", "handed-over"):
@@ -126,10 +126,8 @@ def test_second_observers_change_no_count(engine, handover, lost):
     traffic.serve(released, model="handed-over", instance="second", start=10)
     history = evaluate(engine, spec(ANY_MODEL), traffic.series, [35])
 
-    for model in ("replicated", "scraped-twice", "overlapped"):
+    for model in ("replicated", "scraped-twice", "overlapped", "handed-over"):
         assert counts(history, 35, model=model) == (3000, 84), model
-    # An exporter that stops one scrape before an evaluation cannot be told from one that is scraped later.
-    assert counts(history, 35, model="handed-over") == (3000 - lost, 84)
 
 
 @pytest.mark.parametrize("interval", ["15s", "45s", "2m", "4m"])

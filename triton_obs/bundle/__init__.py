@@ -10,6 +10,7 @@ from triton_obs.bundle.dashboards import dashboard_files
 from triton_obs.bundle.mixin import Mixin
 from triton_obs.bundle.rule_file import RuleFile
 from triton_obs.bundle.rules import recording_files
+from triton_obs.bundle.triton_settings import triton_settings
 from triton_obs.bundle.yaml_text import NOTICE
 from triton_obs.spec.model import Spec
 
@@ -32,6 +33,7 @@ def build(spec: Spec, overlay_path: Path | None = None) -> dict[str, str]:
         helm.PATH: helm.values_file(spec, texts),
         **mixin.files(),
         **routing.files(spec),
+        **triton_settings(spec),
         rollouts.PATH: rollouts.analysis_template(),
         **{f"runbooks/{name}.md": f"<!-- {NOTICE} -->\n{text}" for name, text in runbooks.pages().items()},
         unit_tests.PATH: unit_tests.unit_tests(spec, mixin.groups),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from triton_obs.exporter.budget.estimate import explain_series
 from triton_obs.spec import Spec, load_all_clusters, load_spec
 from triton_obs.spec.explain import explain
 from triton_obs.spec.units import format_duration
@@ -29,7 +30,9 @@ def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> N
     callback=_print_schema,
     help="Print the spec's JSON Schema, for editors, and exit.",
 )
-@click.option("--explain", "explained", is_flag=True, help="Say what each SLO allows and how soon it alerts.")
+@click.option(
+    "--explain", "explained", is_flag=True, help="Say what each SLO allows, when it alerts, and its series."
+)
 def command(path: Path, cluster: str | None, explained: bool) -> None:
     """Check SPEC, a YAML file or a folder of them, and list every error."""
     if cluster:
@@ -40,7 +43,7 @@ def command(path: Path, cluster: str | None, explained: bool) -> None:
     for name, spec in specs.items():
         click.echo(f"{path} is valid{f' for cluster {name}' if name else ''}: {_summary(spec)}")
         if explained:
-            click.echo("\n".join(explain(spec)))
+            click.echo("\n".join([*explain(spec), *explain_series(spec)]))
 
 
 def _summary(spec: Spec) -> str:

@@ -80,7 +80,8 @@ def _exported_increase(of: Count) -> str:
         observer_key=observer_key,
         counter=_EXPORTED[of],
         now=f"last_over_time({_EXPORTED[of]}[1m])",
-        fresh=f"last_over_time({_EXPORTED[of]}[35s])",
+        # A range ignores the marker by which Prometheus ends a series at once; a plain selector heeds it.
+        fresh=f"(last_over_time({_EXPORTED[of]}[35s]) and {_EXPORTED[of]})",
         before=before,
         since_before=f"on {observer_key} group_left ()\n  max by {observer_key} ({before})",
     )

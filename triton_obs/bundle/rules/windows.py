@@ -24,6 +24,16 @@ _COUNT = labels(COUNT_KEY)
 # off the round times at which test tools and some rulers evaluate.
 _OFF_THE_EDGE = "offset 1ms"
 
+_LAST_HOUR = query(
+    """
+    # The last whole clock hour, whenever in this one the rule runs.
+    max by <<count>> (last_over_time(sum_over_time(<<increase>>[1h] <<off_the_edge>>)[1h:1h]))
+    """,
+    count=_COUNT,
+    increase=recorded.INCREASE,
+    off_the_edge=_OFF_THE_EDGE,
+)
+
 
 def direct_sum(window: int, by: Iterable[str] = COUNT_KEY, **equal: object) -> str:
     # A second short, for the same reason: the evaluation of exactly a window ago is outside it.
@@ -36,16 +46,6 @@ def direct_window(window: int) -> Record:
 
 
 def hourly_file(windows: Iterable[int]) -> RuleFile:
-    last_hour = query(
-        """
-        # The last whole clock hour, whenever in this one the rule runs.
-        max by <<count>> (last_over_time(sum_over_time(<<increase>>[1h] <<off_the_edge>>)[1h:1h]))
-        """,
-        count=_COUNT,
-        increase=recorded.INCREASE,
-        off_the_edge=_OFF_THE_EDGE,
-    )
-
     def whole_hours(window: int) -> Record:
         earlier = query(
             """
@@ -57,31 +57,32 @@ def hourly_file(windows: Iterable[int]) -> RuleFile:
             off_the_edge=_OFF_THE_EDGE,
             span=format_duration(window - HOUR),
         )
-        expr = _total(last=last_hour, earlier=earlier)
+        expr = _total(last=_LAST_HOUR, earlier=earlier)
         return Record(recorded.WHOLE_HOURS, expr, {"window": format_duration(window)})
 
-    rules = [Record(recorded.LAST_HOUR, last_hour), *map(whole_hours, windows)]
+    rules = [Record(recorded.LAST_HOUR, _LAST_HOUR), *map(whole_hours, windows)]
     # One evaluation an hour is enough. The second is for a restart that misses the first.
     return RuleFile("30-hours", "Hourly rollups, which make the long windows cheap.", rules, 30 * MINUTE)
 
 
 def open_hours() -> list[Record]:
-    expr = query(
+    this_hour = query(
         """
-        max by <<count>> (sum without (hour) (
-          # The last two hours, minute by minute, labelled with the clock hour at which each one closes,
+        max by <<count>> (
+          # Each of the last 59 minutes, labelled with the clock hour that it closes with,
           sum_over_time((
             sum_over_time(<<increase>>[1m] <<off_the_edge>>)
             * on () group_left (hour) count_values("hour", ceil(vector(time()) / 3600))
-          )[119m:1m])
-          # less those that the whole hours already hold.
-          unless on (hour) count_values("hour", floor(vector(time()) / 3600) - 1)
-        ))
+          )[59m:1m])
+          # if that hour is the current one.
+          and on (hour) count_values("hour", floor(vector(time()) / 3600) + 1)
+        )
         """,
         count=_COUNT,
         increase=recorded.INCREASE,
         off_the_edge=_OFF_THE_EDGE,
     )
+    expr = _total(last=_LAST_HOUR, current=this_hour)
     return [Record(recorded.OPEN_HOURS, expr), Record(recorded.CLOCK, "vector(time())", {"group": "budgets"})]
 
 

@@ -1,7 +1,8 @@
 """How many series a spec will cost, before any Triton has been seen. Tests hold it to the real page."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from triton_obs.exporter.budget.limit import REPORT_SERIES
 from triton_obs.exporter.traces.tally import BUCKETS
@@ -20,6 +21,8 @@ _TRITON_HISTOGRAM = 16  # with the generated buckets; each threshold adds up to 
 _RECEIVER = 14
 _TRACED_VERSION = 3 * (len(BUCKETS) + 3) + 1  # three histograms, and the coverage
 
+LatencySource = Literal["none", "summaries", "histogram", "traces"]
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -28,7 +31,7 @@ class Setup:
     versions: int = 1  # of each model
     batching: bool = True
     gpus: int = 1  # of each pod, described by dcgm-exporter
-    latency: Literal["none", "summaries", "histogram", "traces"] = "summaries"
+    latency: LatencySource = "summaries"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,26 @@ class Estimate:
 def estimate_series(spec: Spec, setup: Setup) -> Estimate:
     pod = _POD + (_DCGM + _GPU * setup.gpus if setup.gpus else 0) + _RECEIVER * (setup.latency == "traces")
     return Estimate(pod, {entry: _model(entry, setup) for entry in spec.entries})
+
+
+def explain_series(spec: Spec) -> Iterator[str]:
+    """The estimate as a table, with a column for each source of latency."""
+    sources = get_args(LatencySource)
+    estimates = [estimate_series(spec, Setup(latency=source)) for source in sources]
+
+    def row(cells: Iterable[object], label: str) -> str:
+        return "".join(f"{cell:>11}" for cell in cells) + f"  {label}"
+
+    yield ""
+    yield "Series that the exporter serves, at one GPU a pod and one version of each model:"
+    yield row(sources, "source of latency")
+    yield row((estimate.pod for estimate in estimates), "each Triton")
+    for entry in spec.entries:
+        where = f" in {entry.namespace}" if entry.namespace else ""
+        models = f"each model that matches {entry.name}" if entry.is_glob else entry.name
+        yield row((estimate.models[entry] for estimate in estimates), models + where)
+    if not all(entry.is_glob for entry in spec.entries):
+        yield row((estimate.named for estimate in estimates), "a Triton that serves every named model")
 
 
 def _model(entry: Entry, setup: Setup) -> int:
