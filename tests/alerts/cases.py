@@ -184,6 +184,13 @@ def five_reloads(cluster):
     cluster.pod().serve().detail(models.LOADS, steps(*range(START - 40, START + 1, 10)), start="reload")
 
 
+@incident(a.RELOADING, notifies=TICKET)
+def evicted_and_loaded_again_on_one_replica(cluster):
+    cluster.pod().serve()
+    thrashing = cluster.pod("b").serve(loaded=lambda minute: minute > START - 40 and minute % 10 > 4)
+    thrashing.detail(models.LOADS, 1, start="cold")
+
+
 @near_miss
 def four_reloads_on_each_pod_and_cold_starts_by_design(cluster):
     for name in "ab":

@@ -14,11 +14,19 @@ _FIRING = ['ALERTS{alertstate="firing"}']
 _LONG_WINDOWS = ("30-hours", "40-budgets")
 
 
-def history(engine, names):
+def history(engine, names, interval="1m"):
     annotate = [] if engine is VICTORIA_METRICS else [(name, m) for name in NAMES for m in (END - 6, END + 8)]
 
     def run(files, some):
-        return evaluate(engine, files, cases.series(some), range(MINUTES), watch=_FIRING, annotate=annotate)
+        return evaluate(
+            engine,
+            files,
+            cases.series(some),
+            range(MINUTES),
+            interval=interval,
+            watch=_FIRING,
+            annotate=annotate,
+        )
 
     # promtool holds 10,000 samples at once, too few for the long windows of this many models. Only the
     # cases that expect a slow burn need them.

@@ -51,11 +51,13 @@ def test_it_notifies_its_owner_once(notifications, case):
 
 
 @pytest.mark.parametrize("engine", [PROMETHEUS_2, VICTORIA_METRICS], ids=lambda engine: engine.name)
-def test_other_engines_agree(engine):
+def test_other_engines_agree_at_another_interval(engine):
     quick = {name: case for name, case in CASES.items() if alerts.SLO_SLOW_BURN not in case.fires}
     first_of_each = {alert: name for name, case in reversed(quick.items()) for alert in case.fires}
-    chosen = sorted({*first_of_each.values(), "rolling_update"})
-    history = runs.history(engine, chosen)
+    chosen = sorted(
+        {*first_of_each.values(), "rolling_update", "four_reloads_on_each_pod_and_cold_starts_by_design"}
+    )
+    history = runs.history(engine, chosen, interval="2m")
 
     assert {case: fired(history, case) for case in chosen} == {case: CASES[case].fires for case in chosen}
 

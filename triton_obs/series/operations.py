@@ -13,7 +13,7 @@ PAGING_GPUS = "triton_gpu:paging:info"
 # Present only while something happens, so that reading them over a long range costs nothing.
 OUTAGE = "triton_model:replicas_down:count"
 QUEUE_AT_LIMIT = "triton_model:queue_at_limit:ratio"
-LOADS = "triton_model:loads:increase1m"
+LOADS = "triton_model:loads:increase2m"
 LOADING_SINCE = "triton_model:loading_since:timestamp_seconds"
 DRIFTING_SINCE = "triton_model:drifting_since:timestamp_seconds"
 GPU_FAULTS = "triton_gpu:faults:increase5m"

@@ -75,7 +75,7 @@ def _load_slow(spec: Spec) -> Alert:
 def _reloading(spec: Spec) -> Alert:
     condition = query(
         """
-        max by <<model>> (sum_over_time(last_over_time(<<loads>>[1m] offset 1ms)[1h:1m])) >= <<threshold>>
+        max by <<model>> (sum_over_time(<<loads>>[1h:2m])) >= <<threshold>>
         # Cold starts are how a model that scales to zero works.
         unless on <<model>> <<scale_to_zero>>
         """,

@@ -46,8 +46,20 @@ def _queue_at_limit(spec: Spec) -> Record:
 
 
 def _loads() -> Record:
-    # Several versions that load together are one load.
-    expr = f"max by {labels(MODEL_KEY, 'pod')} ({models.LOADS} - {models.LOADS} offset 1m > 0)"
+    expr = query(
+        """
+        # Several versions that load together are one load.
+        max by <<by>> (
+          <<loads>> - <<loads>> offset 2m > 0
+          # An unload ends the counter, and the next load starts a new one.
+          or (<<loads>> > 0 unless <<loads>> offset 2m) and on <<pod>> <<server_up>> offset 2m
+        )
+        """,
+        by=labels(MODEL_KEY, "pod"),
+        pod=POD,
+        loads=models.LOADS,
+        server_up=exported.SERVER_UP,
+    )
     return Record(operations.LOADS, expr)
 
 
