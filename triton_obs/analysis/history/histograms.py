@@ -16,13 +16,10 @@ from triton_obs.analysis.history.steps import Steps
 from triton_obs.analysis.prometheus import Floats, Prometheus
 from triton_obs.analysis.scope import Model, one_of
 from triton_obs.bundle.promql import select
-from triton_obs.series import exported
+from triton_obs.bundle.rules.traffic import HISTOGRAMS
 from triton_obs.series.labels import MODEL_KEY, Accuracy, SloSource
 
-BUCKETS = {
-    "latency": f"{exported.REQUEST_DURATION}_bucket",
-    "first_response": f"{exported.FIRST_RESPONSE_DURATION}_bucket",
-}
+BUCKETS: dict[str, str] = {kind: f"{name}_bucket" for kind, name in HISTOGRAMS.items()}
 
 # Only buckets of one source and one set of edges may be compared.
 _LAYOUT_KEY = (*MODEL_KEY, "source", "edges")
