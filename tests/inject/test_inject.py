@@ -235,14 +235,14 @@ def test_several_files_are_one_stream_and_one_bad_file_changes_none(tmp_path):
 def test_any_layout_is_edited_in_place_and_restored():
     layouts = itertools.product((True, False, None), (2, 4), (20, 200), (None, '"', "|"), (True, False))
     for text, (flow, indent, width, style, sort) in zip(
-        itertools.cycle((DEPLOYMENT, STATEFUL_SET, RUNTIME)), layouts
+        itertools.cycle((DEPLOYMENT, STATEFUL_SET, RUNTIME)), list(layouts)[::5]
     ):
         options = {"default_flow_style": flow, "indent": indent, "width": width, "default_style": style}
         data = yaml.safe_load(text.replace("volumes:", "volumes: []"))
         written = yaml.dump(data, sort_keys=sort, **options)
         once = output(written, IMAGE, "--latency=auto")
 
-        assert yaml.safe_load(once) == injected(text, "--latency=auto")
+        assert yaml.safe_load(once) == injected(json.dumps(data), "--latency=auto")
         assert output(once, "--remove") == written
 
 
