@@ -906,7 +906,7 @@ generated:
         - alert: TritonModelReloading
           expr: |-
             (
-              max by (cluster, namespace, model) (sum_over_time(last_over_time(triton_model:loads:increase2m[2m] offset 1ms)[1h:2m])) >= 5
+              max by (cluster, namespace, model) (sum_over_time(triton_model:loads:increase2m[1h:2m])) >= 5
               # Cold starts are how a model that scales to zero works.
               unless on (cluster, namespace, model) triton_model:owner:info{scale_to_zero="true"}
             )
