@@ -28,7 +28,10 @@ _CAUSES: dict[str, str] = {
     Reason.TRITON_DOWN: "Triton does not answer",
 }
 _REMEDIES: dict[str, str] = {
-    Reason.CONFIG_UNKNOWN: f"Let the exporter reach Triton's HTTP API (--triton). {RESTRICTED}",
+    Reason.CONFIG_UNKNOWN: (
+        f"Let the exporter reach Triton's HTTP API (--triton). {RESTRICTED} "
+        "A new exporter needs a few polls to read hundreds of models."
+    ),
     Reason.COUNTERS_FROZEN: "Start Triton without --metrics-config=counter_latencies=false.",
     Reason.METRICS_DOWN: "Start Triton with --allow-metrics=true, and check the exporter's --triton-metrics.",
 }

@@ -50,9 +50,10 @@ def excuse(metric: str, setup: Setup, present: Set[str]) -> Excuse | None:
     if metric == models.QUEUE_CAPACITY.name:
         return Excuse("no bounded queue")
     if metric == models.LOAD_DURATION.name:
-        return _before(setup, 52, Excuse("no load times before Triton 24.11"))
+        return Excuse("no load times, as before Triton 24.11")
     if metric == models.QUEUE_DEPTH.name:
-        return _before(setup, 38, Excuse("no queue depth before Triton 23.09", "Upgrade Triton."))
+        has_it = any(release and release.minor >= 38 for release in setup.releases.values())
+        return None if has_it else Excuse("no queue depth before Triton 23.09", "Upgrade Triton.")
     if metric == models.CPU_UTILIZATION.name:
         return Excuse("no CPU metrics", "Start Triton with --allow-cpu-metrics=true.")
     if metric in names_of(exported.SLO_EVENTS, exported.SLO_BAD_EVENTS):
@@ -63,10 +64,6 @@ def excuse(metric: str, setup: Setup, present: Set[str]) -> Excuse | None:
     if metric in _MEANS and all(row.get("streaming") == "true" for row, _ in setup.stored(models.MODEL_INFO)):
         return Excuse("only streaming models")
     return None
-
-
-def _before(setup: Setup, minor: int, found: Excuse) -> Excuse | None:
-    return None if any(release and release.minor >= minor for release in setup.releases.values()) else found
 
 
 def _of_kubernetes(setup: Setup, present: Set[str]) -> Excuse:

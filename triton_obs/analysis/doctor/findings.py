@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from triton_obs.analysis.wording import printable
+
 # `skip` is a check that could not be made. It is never a pass.
 Status = Literal["ok", "warn", "fail", "skip"]
 
@@ -24,8 +26,7 @@ class Finding:
         head = f"{some(self.subjects)}: " if self.subjects else ""
         stop = "" if self.message.endswith((".", "?")) else "."
         line = f"{head}{self.message}{stop} {self.remedy}"
-        # Names and errors come from servers, and must not break the line or steer a terminal.
-        return " ".join("".join(char if char.isprintable() else " " for char in line).split())
+        return " ".join(printable(line).split())
 
 
 NO_TRITON = Finding("skip", "no Triton could be seen")

@@ -35,10 +35,10 @@ class Matcher:
             return (found == self.value) == self.is_equal
         # Python only warns of Go's [[:alpha:]], and reads it as something else.
         with warnings.catch_warnings():
-            warnings.simplefilter("error")
+            warnings.simplefilter("error", FutureWarning)
             try:
                 return bool(re.fullmatch(self.value, found, re.ASCII)) == self.is_equal
-            except (re.error, Warning):
+            except (re.error, FutureWarning):
                 raise Unreadable(f"{self.name}=~{self.value}") from None
 
 

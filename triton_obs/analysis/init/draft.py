@@ -10,6 +10,7 @@ import yaml
 from triton_obs.analysis.init.observed import Observed, Survey
 from triton_obs.analysis.init.proposals import Proposal, propose
 from triton_obs.analysis.scope import Model
+from triton_obs.analysis.wording import printable
 from triton_obs.spec import values
 from triton_obs.spec.model import Kind
 from triton_obs.spec.units import format_percent, format_threshold
@@ -170,8 +171,7 @@ def _scalar(text: str) -> str:
 
 
 def _comment(text: str, indent: str = "", mark: str = "# ") -> Iterator[str]:
-    printable = "".join(char if char.isprintable() else "?" for char in text)
     lines = textwrap.wrap(
-        printable, _WIDTH - len(indent + mark), break_long_words=False, break_on_hyphens=False
+        printable(text), _WIDTH - len(indent + mark), break_long_words=False, break_on_hyphens=False
     )
     return (f"{indent}{mark}{line}" for line in lines)

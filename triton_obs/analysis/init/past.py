@@ -11,7 +11,7 @@ from triton_obs.analysis.history.indicator import BAD, EVENTS, Indicator
 from triton_obs.analysis.history.outcomes import hands_off
 from triton_obs.analysis.history.reader import History
 from triton_obs.analysis.history.steps import Steps
-from triton_obs.analysis.init.observed import Observed, Survey, Tally
+from triton_obs.analysis.init.observed import Observed, Survey, Tally, pooled
 from triton_obs.analysis.reasons import Serving
 from triton_obs.analysis.scope import Model, one_of
 from triton_obs.bundle.promql import labels, select
@@ -81,12 +81,13 @@ def _add_counts(history: History, found: dict[Model, Observed]) -> None:
 
 def _add_times(history: History, found: dict[Model, Observed], names: list[str]) -> None:
     among, span = one_of("model", names), f"{history.period.seconds}s"
+    batch = {model: observed for model, observed in found.items() if model.name in names}
     for kind, families in _FAMILIES.items():
         for family in families:
-            taken = {model for model in found if kind in found[model].histograms}
-            for model, buckets in _buckets(history, family, among):
+            taken = {model for model, each in batch.items() if pooled(each.histograms.get(kind, ()))}
+            for model, buckets in _buckets(history, family, batch.keys() - taken):
                 counted = histogram({family: buckets}, family.removesuffix("_bucket"))
-                if counted and model in found and model not in taken:
+                if counted and model in batch and model not in taken:
                     found[model].histograms.setdefault(kind, []).append(counted)
 
     ours = _of(history, exported.REQUEST_DURATION_QUANTILE, among, 'percentile="99"')
@@ -109,12 +110,16 @@ def _add_times(history: History, found: dict[Model, Observed], names: list[str])
         found[model].p99, found[model].mean = p99.get(model), means.get(model)
 
 
-def _buckets(history: History, family: str, among: str) -> Iterator[tuple[Model, dict[str, float]]]:
+def _buckets(history: History, family: str, wanted: set[Model]) -> Iterator[tuple[Model, dict[str, float]]]:
     """The counts by `le` of each histogram that has its own edges."""
+    matchers = (one_of("model", (model.name for model in wanted)), *history.scope.matchers())
+    span = (history.period.start, history.period.end)
+    # The index answers in one request what the counters would in ten.
+    if not wanted or not history.prometheus.series([select(family, *matchers, le="+Inf")], *span):
+        return
     apart = ("pod",) if family in BUCKETS.values() else ("pod", "instance", "gpu_uuid")
-    matchers = (among, *history.scope.matchers())
     counters = Counters(family, (*MODEL_KEY, "version", "source", "edges", "le"), apart, matchers)
-    steps = Steps.cells_around(history.period.start, history.period.end)
+    steps = Steps.cells_around(*span)
     layouts: dict[tuple[str, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for (*layout, edge), rows in growth(history.prometheus, counters, steps).items():
         layouts[tuple(layout)][repr(float(edge))] += float(rows[GROWTH].sum())  # Prometheus 3 respells `le`

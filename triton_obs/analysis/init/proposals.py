@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from triton_obs.analysis import reasons
+from triton_obs.analysis import reasons, wording
 from triton_obs.analysis.init.observed import Observed, Tally, pooled
 from triton_obs.exporter.page import Histogram
 from triton_obs.spec.model import MINUTE, Kind
@@ -39,7 +39,8 @@ class Proposal:
 def propose(observed: Observed) -> Iterator[Proposal]:
     yield _unmeasured(observed, "availability") or _availability(observed.requests)
     yield _uptime(observed.minutes)
-    if observed.serving.streams or observed.histograms.keys() == {"first_response"}:
+    timed = {kind for kind, histograms in observed.histograms.items() if pooled(histograms)}
+    if observed.serving.streams or timed == {"first_response"}:
         yield _unmeasured(observed, "first_response") or _timing(observed, "first_response")
     # How long a whole stream takes follows from the length of its answer, so it is seldom worth a promise.
     if not observed.serving.streams:
@@ -56,7 +57,7 @@ def _unmeasured(observed: Observed, kind: Kind) -> Proposal | None:
 def _unadopted(observed: Observed, kind: Kind, why: str, remedy: str) -> Proposal:
     under = None if kind == "availability" else Decimal(1)
     if kind == "latency" and observed.mean:
-        under, why = _round_up(_OVER_MEAN * observed.mean), f"{why} (mean {_time(observed.mean)})"
+        under, why = _round_up(_OVER_MEAN * observed.mean), f"{why} (mean {wording.seconds(observed.mean)})"
     return Proposal(kind, why, under=under, adopted=False, remedy=remedy)
 
 
@@ -106,10 +107,10 @@ def _timing(observed: Observed, kind: Kind) -> Proposal:
     if histogram := pooled(observed.histograms.get(kind, ())):
         if found := _from_histogram(kind, histogram):
             return found
-        why = f"too many requests are beyond the histogram's last bucket, {_time(histogram.edges[-1])}"
+        why = f"too many are beyond the histogram's last bucket, {wording.seconds(histogram.edges[-1])}"
         return _unadopted(observed, kind, why, "Choose a threshold: `generate` writes buckets for it.")
     if kind == "latency" and observed.p99:
-        seen = f"a summary's p99 was {_time(observed.p99)}"
+        seen = f"a summary's p99 was {wording.seconds(observed.p99)}"
         return _judged(kind, observed.requests, _MODEST, seen, _round_up(_OVER_P99 * observed.p99))
     why = "can be measured, but no request was timed lately"
     return _unadopted(observed, kind, why, "Draft again under traffic, or from the exporter's history.")
@@ -135,7 +136,3 @@ def _round_up(seconds: float) -> Decimal:
     seconds = min(max(seconds, 0.005), 3600)
     scale = Decimal(10) ** math.floor(math.log10(seconds))
     return next(number * scale for number in _ROUND_NUMBERS if float(number * scale) >= seconds)
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds * 1000:.3g}ms" if seconds < 0.9995 else f"{seconds:,.1f}s"
