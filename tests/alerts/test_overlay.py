@@ -17,6 +17,8 @@ from triton_obs.bundle.mixin import Mixin
 from triton_obs.cli import main
 from triton_obs.errors import UserError
 
+pytestmark = pytest.mark.slow
+
 ENTRY = "name: 'a\"b\\\\ é😀 %s |||', uptime: 99%, latency: {target: 99.9%, under: 1s}"
 OBS = "local obs = import 'triton-obs.libsonnet';\n"
 SMALL = Mixin(
@@ -40,7 +42,6 @@ def groups(files, folder):
     return [yaml.safe_load(text)["groups"][0] for path, text in files.items() if path.startswith(folder)]
 
 
-@pytest.mark.slow
 def test_the_mixin_holds_the_same_as_the_files_and_adds_to_another():
     files = bundle.build(spec_of(ENTRY), ROOT / "examples/overlay.jsonnet")
     for path in files:
@@ -74,7 +75,6 @@ def test_the_mixin_holds_the_same_as_the_files_and_adds_to_another():
     assert dashboards["on-call.json"]["tags"][-1] == "production"
 
 
-@pytest.mark.slow
 def test_only_what_is_patched_differs():
     spec = spec_of(ENTRY)
     manual = (ROOT / "docs/jsonnet.md").read_text(encoding="utf-8")
@@ -90,7 +90,6 @@ def test_only_what_is_patched_differs():
     assert re.sub(r',\s+"production"', "", patched[board]) == plain[board]
 
 
-@pytest.mark.slow
 def test_a_patch_is_checked_before_anything_is_written(promtool, monkeypatch):
     monkeypatch.setenv("PATH", str(promtool.parent))
     command = ["generate", str(written(spec_text(ENTRY), "slo.yaml")), "--overlay"]
