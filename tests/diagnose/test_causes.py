@@ -15,6 +15,7 @@ from triton_obs.series import exported, gpu, kubernetes, models, recorded, traff
 pytestmark = pytest.mark.slow
 
 SLOWER = then(0.02, 0.08)
+QUIET_SEEDS = range(24)
 ODD_NAME = 'a"b\\c.*{{é}}\x1b[2J'
 
 
@@ -99,6 +100,18 @@ CASES = {
             models.QUEUE_CAPACITY, 8
         ),
     ),
+    "surge-on-a-model-that-always-missed-its-objective": (
+        "traffic_surge",
+        lambda w: w.replica(rate=then(10, 40), queue=then(0.001, 0.3), slow=0.05),
+    ),
+    "surge-soon-after-the-hold": (
+        "traffic_surge",
+        lambda w: w.replica(
+            rate=np.r_[[0] * 72, 50, 10, 10, 10, 10, 18, 18, 18],
+            queue=then(0.001, 0.3, 38.5),
+            observed=then(0, 1, 34),
+        ),
+    ),
     "surge-that-is-absorbed": ("healthy", lambda w: w.replica(rate=then(10, 40))),
     "replica-lost": (
         "too_few_instances",
@@ -125,6 +138,7 @@ CASES = {
         "slower_compute",
         lambda w: w.replica(compute=then(0.02, 0.08, 38.5), observed=then(0, 1, 36)),
     ),
+    "slower-at-low-traffic": ("slower_compute", lambda w: w.replica(rate=0.1, compute=SLOWER)),
     "slower-again": (
         "slower_compute",
         lambda w: w.replica(compute=np.maximum(SLOWER, then(0.02, 0.5, 15, 22))),
@@ -254,6 +268,10 @@ CASES = {
         "cannot_tell replica_not_observed",
         lambda w: lost(w.replica().replica("b", observed=then(1, 0)), "a", "b"),
     ),
+    "times-shed": (
+        "cannot_tell no_times",
+        lambda w: w.setting(models.REQUEST_TIME, then(0, None, 5), instance="sidecar").replica(),
+    ),
     "idle": ("cannot_tell no_traffic", lambda w: w.replica(rate=then(10, 0, 30))),
     "idle-but-probed": (
         "healthy",
@@ -270,6 +288,8 @@ def diagnose():
         stage(World(past, name))
     for name, observers in (("once", ["sidecar"]), ("twice", ["sidecar", "fleet"])):
         World(past, name).replica(errors=then(0, 0.2), compute=SLOWER, observers=observers)
+    for seed in QUIET_SEEDS:
+        World(past, f"quiet-{seed}", seed).replica(rate=0.03 * (1 + seed % 4))
     World(past, "odd").replica(ODD_NAME, model=ODD_NAME, errors=0.5)
     with past.served() as server:
 
@@ -302,6 +322,10 @@ def test_every_cause_is_staged_and_documented():
 @pytest.mark.parametrize("name", ["errors", "slower", "surge", "tail", "slower-again"])
 def test_onset_is_found(diagnose, name):
     assert diagnose(name)["since"] == moment(Past().time(34))
+
+
+def test_chance_is_no_cause_in_a_quiet_model(diagnose):
+    assert [seed for seed in QUIET_SEEDS if diagnose(f"quiet-{seed}")["causes"]] == []
 
 
 def test_a_second_observer_changes_nothing(diagnose):

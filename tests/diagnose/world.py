@@ -67,7 +67,7 @@ class World:
         refused = self.random.binomial(total - failed, _each(rejected))
         good = total - failed - refused
         times = {
-            phase: good * _each(mean) * self.random.lognormal(0, 0.08, SCRAPES)
+            phase: self.random.gamma(good, _each(mean)) * self.random.lognormal(0, 0.08, SCRAPES)
             for phase, mean in (("compute_infer", compute), ("queue", queue))
         }
         slos = {"availability": (total, failed + refused)}

@@ -234,6 +234,20 @@ def arrive(server, namespace, **canary):
     backfill(server.url, late.families)
 
 
+def test_waiting_outlasts_an_outage_of_prometheus_but_not_a_wrong_address(monkeypatch):
+    late = Past(start=int(time.time()) // 60 * 60 - 60 * MINUTES + 120)
+    World(late, "other").replica(model="other")
+    with late.served() as server:
+        flags = ["gate", "m", "--prometheus", server.url, "--by=revision", "--wait=1h"]
+        between_looks = [server.stop, lambda: (server.start(), arrive(server, "late", errors=0.02))]
+        monkeypatch.setattr(gate, "sleep", lambda _: between_looks.pop(0)())
+        result = run(*flags)
+        assert result.exit_code == 1
+        assert "Cannot reach Prometheus" in result.stderr
+        server.stop()
+        assert run(*flags).exit_code == 2
+
+
 def test_waiting_ends_with_the_verdict_or_the_time(server, monkeypatch):
     flags = ["gate", "m", "--prometheus", server.url, "--namespace=late", "--by=revision"]
     assert run(*flags, "--wait=1s").exit_code == 3

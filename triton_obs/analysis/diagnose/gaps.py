@@ -6,7 +6,8 @@ import numpy as np
 
 from triton_obs.analysis.diagnose import gpus
 from triton_obs.analysis.diagnose.findings import Gap
-from triton_obs.analysis.diagnose.incident import ENOUGH, Incident
+from triton_obs.analysis.diagnose.incident import Incident
+from triton_obs.analysis.diagnose.ratios import ENOUGH
 from triton_obs.analysis.replicas import ALWAYS, NOW
 from triton_obs.analysis.wording import listed, moment
 from triton_obs.series import exported, kubernetes, models
@@ -41,6 +42,10 @@ def gaps(incident: Incident) -> Iterator[Gap]:
     if not series.serving:
         return
     yield from _unmeasured(incident)
+    if not series.now(models.REQUEST_TIME):
+        yield Gap(
+            "no_times", "Its times are not exported: it streams from Python, or is over the series budget."
+        )
     requests = series.requests.total(incident.during)
     if not series.requests.total(incident.recent) and not series.now(exported.PROBE_SUCCESS).positive(NOW):
         yield Gap(

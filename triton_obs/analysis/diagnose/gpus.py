@@ -1,11 +1,13 @@
 """Is it the GPU: its memory, its clocks, its faults or its other users."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from triton_obs.analysis.diagnose.findings import Cause, Finding
-from triton_obs.analysis.diagnose.incident import COMPUTE, RISE, Incident
+from triton_obs.analysis.diagnose.incident import COMPUTE, Incident
+from triton_obs.analysis.diagnose.ratios import RISE
 from triton_obs.analysis.diagnose.work import beyond_batching, traffic
 from triton_obs.analysis.replicas import NOW, Lines
 from triton_obs.analysis.wording import listed, share, size
@@ -53,12 +55,14 @@ def devices(incident: Incident) -> list[_Device]:
         return []
     series = incident.series
     placed = series.of_model(gpu.PLACEMENT).seen(incident.recent)
-    pods: dict[tuple[str, str], list[str]] = {}
-    for labels, _ in series.of_pods(gpu.GPU_INFO).seen(incident.recent):
+    pods: dict[tuple[str, str], set[str]] = {}
+    # A tight series budget keeps the second and sheds the first.
+    signs = (series.of_pods(metric).seen(incident.recent) for metric in (gpu.GPU_INFO, gpu.MEMORY_USED_RATIO))
+    for labels, _ in chain(*signs):
         own = set(placed.where(pod=labels["pod"]).names("gpu_uuid")) - {""}
         if labels["gpu_uuid"] and (not own or labels["gpu_uuid"] in own):
-            pods.setdefault((labels["gpu_uuid"], labels["mig_instance"]), []).append(labels["pod"])
-    return [_Device(incident, *device, users) for device, users in pods.items()]
+            pods.setdefault((labels["gpu_uuid"], labels["mig_instance"]), set()).add(labels["pod"])
+    return [_Device(incident, *device, sorted(users)) for device, users in pods.items()]
 
 
 def _fault(device: _Device) -> Finding | None:

@@ -1,23 +1,19 @@
 """What callers feel, since when, and what was usual before it."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from triton_obs.analysis import wording
+from triton_obs.analysis.diagnose.ratios import ENOUGH, NOTICEABLE, RISE, Change, Ratio
 from triton_obs.analysis.replicas import ALWAYS, AVAILABILITY, NOW, Lines, ModelSeries
 from triton_obs.series import exported, models, traffic
 from triton_obs.series.labels import Outcome
 from triton_obs.series.metric import Metric
 from triton_obs.spec.model import MINUTE, BurnPolicy, Thresholds
 
-RISE = 1.5  # a time or a rate has risen when it is this many times the usual
-NOTICEABLE = 0.002  # seconds: a smaller rise is the noise of a busy machine
-ENOUGH = 10  # requests, for a mean
 FEWEST_BAD = BurnPolicy().min_bad_events
 ERRORS = (Outcome.BACKEND.value, Outcome.OTHER.value)
 COMPUTE = ("compute_input", "compute_infer", "compute_output")
@@ -26,55 +22,8 @@ _RECENT = 5 * MINUTE
 _RECENT_PART = 36  # of a history of over three hours
 _RECENT_REQUESTS = 50  # a quiet model's window widens to hold these,
 _WIDEST = 12  # up to so many times
-_BASELINE_PARTS = 5
 _MANY_CANCELED = 0.01
 _BURST = 5  # times the budget
-
-
-class Ratio(NamedTuple):
-    """A share of requests, or a mean for each."""
-
-    top: Lines
-    bottom: Lines
-
-    def where(self, **wanted: str | Collection[str]) -> "Ratio":
-        return Ratio(self.top.where(**wanted), self.bottom.where(**wanted))
-
-    def over(self, span: slice, least: float = 1) -> float | None:
-        count = self.bottom.total(span)
-        return self.top.total(span) / count if count >= least and self.top.seen(span) else None
-
-    def usual(self, span: slice) -> float | None:
-        """The median of a few parts of equal traffic, so that an earlier incident does not set the norm."""
-        top, bottom = self.top.summed()[span], self.bottom.summed()[span]
-        if bottom.sum() < ENOUGH or not self.top.seen(span):
-            return None
-        parts = min(_BASELINE_PARTS, int(bottom.sum() // ENOUGH))
-        part = np.minimum((np.cumsum(bottom) - bottom) * parts // bottom.sum(), parts - 1).astype(int)
-        tops, bottoms = np.bincount(part, top), np.bincount(part, bottom)
-        return float(np.median(tops[bottoms > 0] / bottoms[bottoms > 0]))
-
-
-class Change(NamedTuple):
-    now: float | None
-    usual: float | None
-
-    @property
-    def factor(self) -> float:
-        """1 where either is unknown."""
-        return self.now / self.usual if self.now is not None and self.usual else 1.0
-
-    @property
-    def added(self) -> float:
-        return self.now - self.usual if self.now is not None and self.usual is not None else 0.0
-
-    @property
-    def slower(self) -> bool:
-        return self.factor >= RISE and self.added >= NOTICEABLE
-
-    def of_time(self, what: str) -> str:
-        usual = "" if self.usual is None else f", against {wording.seconds(self.usual)} before"
-        return f"{what} is {'unknown' if self.now is None else wording.seconds(self.now)}{usual}."
 
 
 @dataclass
@@ -94,17 +43,17 @@ class Incident:
         return Ratio(spent.where(phase=phases) if phases else spent, self.successes)
 
     def change(self, ratio: Ratio) -> Change:
-        return Change(ratio.over(self.during), ratio.usual(self.before))
+        return ratio.against(self.during, ratio, self.before)
 
     def change_of_setting(self, setting: Metric) -> Change:
         lines = self.series.of_model(setting)
         return Change(lines.highest(NOW), lines.highest(self.before))
 
     def rate(self, span: slice) -> float | None:
-        """Requests a second, over the time that was observed since the first of them."""
+        """Requests a second. The first step with any is left out: it releases the exporter's hold."""
         counts = self.series.requests.summed()
-        steps = ((self.series.requests.observed() > 0) & (np.cumsum(counts) > 0))[span].sum()
-        return float(counts[span].sum() / (steps * self.series.grid.step)) if steps else None
+        steps = ((self.series.requests.observed() > 0) & (np.cumsum(counts) > counts))[span]
+        return float(counts[span][steps].mean()) / self.series.grid.step if steps.any() else None
 
     @cached_property
     def recent(self) -> slice:
@@ -120,8 +69,10 @@ class Incident:
         signs += [(ratio, budget, FEWEST_BAD) for ratio, budget in self._latency_slos.values()]
         if (usual := self._quickest_mean()) is not None:
             signs.append((self.time(), max(usual * RISE, usual + NOTICEABLE), 0))
-        starts = (self._start_of(*sign) for sign in signs)
-        return next((start for start in starts if start is not None), None)
+        starts = [start for sign in signs if (start := self._start_of(*sign)) is not None]
+        # A sign that has always been there, if only from a cold start, must not hide what has changed.
+        changes = (start for start in starts if self.successes.total(slice(0, start)) >= ENOUGH)
+        return next(changes, starts[0] if starts else None)
 
     @cached_property
     def during(self) -> slice:

@@ -7,16 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from triton_obs.analysis.diagnose.findings import Cause, Finding
-from triton_obs.analysis.diagnose.incident import (
-    COMPUTE,
-    ENOUGH,
-    ERRORS,
-    FEWEST_BAD,
-    RISE,
-    Change,
-    Incident,
-    Ratio,
-)
+from triton_obs.analysis.diagnose.incident import COMPUTE, ERRORS, FEWEST_BAD, Incident
+from triton_obs.analysis.diagnose.ratios import ENOUGH, RISE, Ratio
 from triton_obs.analysis.replicas import ALWAYS
 from triton_obs.analysis.wording import listed, moment, seconds, share
 from triton_obs.series import gpu
@@ -85,7 +77,8 @@ def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Compar
         return None
     grid = incident.series.grid
     first, onset = int(active[0]), incident.onset
-    new = onset is not None and first > 0 and (onset - first) * grid.step <= _ROLLOUT
+    came_later = rest.bottom.total(slice(0, first)) > 0
+    new = came_later and onset is not None and (onset - first) * grid.step <= _ROLLOUT
     if rest.bottom.total(incident.during) >= ENOUGH:
         span, whom = incident.during, "the others"
         if not new and not compare(own, own, incident.before) and own.usual(incident.before) is not None:
@@ -164,7 +157,7 @@ def _fails_more(incident: Incident, own: Ratio, rest: Ratio, span: slice) -> str
 
 
 def _is_slower(incident: Incident, what: str, own: Ratio, rest: Ratio, span: slice) -> str | None:
-    mine, theirs = own.over(incident.during, ENOUGH), rest.over(span, ENOUGH)
-    if mine is None or theirs is None or not Change(mine, theirs).slower:
+    change = own.against(incident.during, rest, span)
+    if own.bottom.total(incident.during) < ENOUGH or not change.slower:
         return None
-    return f"{what} takes {seconds(mine)} on average, against {seconds(theirs)}."
+    return f"{what} takes {seconds(change.now or 0)} on average, against {seconds(change.usual or 0)}."

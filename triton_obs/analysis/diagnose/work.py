@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from triton_obs.analysis.diagnose.findings import Cause, Finding
-from triton_obs.analysis.diagnose.incident import COMPUTE, ERRORS, RISE, Change, Incident, Ratio
+from triton_obs.analysis.diagnose.incident import COMPUTE, ERRORS, Incident
+from triton_obs.analysis.diagnose.ratios import RISE, Change, Ratio
 from triton_obs.analysis.replicas import NOW
 from triton_obs.analysis.wording import listed, number, seconds, share
 from triton_obs.series import exported, models
@@ -122,13 +123,14 @@ def _queue(incident: Incident) -> Iterator[Finding]:
     yield Finding(
         Cause.TOO_FEW_INSTANCES,
         "Requests queue for want of a free instance.",
-        [*evidence, f"Compute takes {seconds(compute)}.", *_capacity(incident)],
-        "Add replicas, or raise instance_group's count if the device has room.",
+        [*evidence, f"Compute takes {seconds(compute)}.", *_capacity(incident), *_rate(incident)],
+        "Add replicas, or raise instance_group's count if the device has room. "
+        "Behind a full queue, only the gateway can show whether callers send more.",
     )
 
 
 def _rate(incident: Incident) -> list[str]:
-    now, usual = traffic(incident)
+    now, usual, _ = traffic(incident)
     if now is None or usual is None:
         return []
     return [f"Traffic is {number(now)} requests a second, against {number(usual)} before."]

@@ -74,7 +74,7 @@ def look(prometheus: Prometheus, question: Question, at: int) -> Answer:
 
 def wait(prometheus: Prometheus, question: Question, seconds: int, say: Callable[[str], None]) -> Answer:
     """Looks until there is a verdict or the time is up. It rides out a Prometheus that restarts."""
-    deadline, answered = monotonic() + seconds, False
+    deadline, answered, said = monotonic() + seconds, False, ""
     while True:
         last = monotonic() >= deadline
         try:
@@ -86,6 +86,9 @@ def wait(prometheus: Prometheus, question: Question, seconds: int, say: Callable
         else:
             if last or answer.verdict is not Verdict.INCONCLUSIVE:
                 return answer
-            open_check = next(result for result in answer.results if result.verdict is Verdict.INCONCLUSIVE)
-            say(f"Waiting for {open_check.check}: {open_check.reason}")
+            undecided = [result for result in answer.results if result.verdict is Verdict.INCONCLUSIVE]
+            if not undecided:  # all were skipped
+                return answer
+            if (news := f"Waiting for {undecided[0].check}: {undecided[0].reason}") != said:
+                say(said := news)
         sleep(max(0, min(_PAUSE, deadline - monotonic())))

@@ -33,8 +33,9 @@ def share_exceeds(canary: Counts, baseline: Counts, times: float, plus: float) -
 
 
 def share_is_under(canary: Counts, baseline: Counts, times: float, plus: float) -> float:
-    weight = -_STAKES / (1 / canary.events + times / baseline.events)
-    return _bet_on_shares(canary, baseline, times, plus, weight)
+    weight = _STAKES / (1 / canary.events + times / baseline.events)
+    all_in = _STAKES[-1] * canary.events  # the quickest where neither side has any bad events
+    return _bet_on_shares(canary, baseline, times, plus, -np.vstack([weight, all_in]))
 
 
 def mostly(happened: Floats) -> float:
