@@ -66,8 +66,8 @@ def quick(server, **options):
 def test_passing_failures_are_retried_and_refusals_are_not(stand_in):
     stand_in.answers = [(503, "busy"), (429, "slow down"), (200, EMPTY)]
     assert quick(stand_in).query("up") == []
-    stand_in.answers = [(422, {"status": "error", "error": "too many samples"})]
-    with pytest.raises(PrometheusError, match="422: too many samples"):
+    stand_in.answers = [(422, {"status": "error", "error": "long query; " * 900 + "too many samples"})]
+    with pytest.raises(PrometheusError, match=r"422: long query.{,500} too many samples$"):
         quick(stand_in).query("up")
     assert len(stand_in.requests) == 4
     stand_in.answers = [(502, "<h1>Bad\x1b[2J gateway</h1>")]

@@ -8,8 +8,9 @@ from html.parser import HTMLParser
 import pytest
 
 from tests.analysis import month as march
-from tests.analysis.past import client, run
+from tests.analysis.past import Past, client, run
 from triton_obs.analysis.period import Period, calendar_month
+from triton_obs.analysis.prometheus import Prometheus
 from triton_obs.analysis.report import TABLES, gather, render
 from triton_obs.analysis.scope import Scope
 from triton_obs.series import exported, gpu
@@ -143,6 +144,28 @@ def test_users_text_stays_text(odd_report, tmp_path):
     assert (data["models"][0]["model"], data["models"][0]["owner"]) == (ODD_MODEL, ODD_OWNER)
     assert (data["models"][0]["gpu_hours"], data["models"][0]["energy_kwh"]) == (1, None)
     assert (data["versions"][0]["requests"], data["versions"][0]["failed"]) == (73_800, 1800)
+
+
+def test_no_query_outgrows_the_strictest_server_however_many_models(monkeypatch):
+    past, lengths, read = Past(), [], Prometheus.query_range
+    for number in range(150):
+        labels = {"model": f"{'v1.' * 20}{number}", "version": 1, "pod": "a", "at": 40}
+        past.counter(exported.REQUESTS, [number + 1] * 4, outcome="success", **labels)
+        past.counter(gpu.MODEL_BUSY, [9] * 4, **labels)
+
+    def measured(self, expression, *span):
+        lengths.append(len(expression.encode()))
+        return read(self, expression, *span)
+
+    monkeypatch.setattr(Prometheus, "query_range", measured)
+    with past.served() as server:
+        found = gather(client(server), parse_spec(ODD_SPEC), Scope(), Period(past.time(0), past.time(120)))
+    sent = list(range(4, 604, 4))
+    assert (
+        sorted(slo.events for slo in found.slos) == sorted(each.requests for each in found.versions) == sent
+    )
+    assert found.owners[0].gpu_hours == pytest.approx(1.5)
+    assert 4096 < max(lengths) < 16_384
 
 
 def test_the_files_ending_chooses_the_format(odd_report, tmp_path):

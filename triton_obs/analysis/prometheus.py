@@ -140,7 +140,7 @@ class Prometheus:
                 raise self._refusal(status, answer.error)
             data = msgspec.json.decode(answer.data, type=shape)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise self._refusal(status, body[:4096].decode(errors="replace")) from None
+            raise self._refusal(status, body.decode(errors="replace")) from None
         warnings = [warning for warning in answer.warnings or () if not warning.startswith(_HARMLESS)]
         if warnings or answer.partial:
             cause = self._quoted("; ".join(warnings) or "it is marked as partial")
@@ -213,7 +213,9 @@ class Prometheus:
         """A server's words, made fit for a terminal."""
         for secret in self._connection.secrets:
             text = text.replace(secret, "<secret>")
-        return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:300]
+        if len(text) > 500:
+            text = f"{text[:200]} ... {text[-300:]}"  # some servers give the cause after the whole query
+        return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
 
 class _Passing(PrometheusError):

@@ -1,13 +1,18 @@
 """Which models a question is about."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from triton_obs.bundle.promql import string
 from triton_obs.errors import UserError
 from triton_obs.spec import globs
 from triton_obs.spec.problems import suggestion
+
+Item = TypeVar("Item")
+
+# VictoriaMetrics refuses a query over 16 KiB, and one may list its names four times.
+_NAME_BYTES = 3500
 
 
 class Model(NamedTuple):
@@ -45,6 +50,21 @@ class Scope:
 def one_of(label: str, values: Iterable[str]) -> str:
     """A matcher for exactly these values, whatever characters they hold."""
     return f"{label}=~{string('|'.join(globs.literal_pattern(value) for value in sorted(set(values))))}"
+
+
+def in_batches(items: Iterable[Item], names: Callable[[Item], Iterable[str]]) -> Iterator[list[Item]]:
+    """So that the names of each batch fit in one query."""
+    batch: list[Item] = []
+    lengths: dict[str, int] = {}
+    for item in items:
+        own = {name: len(string(globs.literal_pattern(name)).encode()) for name in names(item)}
+        if batch and sum((lengths | own).values()) > _NAME_BYTES:
+            yield batch
+            batch, lengths = [], {}
+        batch.append(item)
+        lengths |= own
+    if batch:
+        yield batch
 
 
 def choose(name: str, among: Iterable[Model]) -> Model:

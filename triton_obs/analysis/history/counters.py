@@ -4,14 +4,14 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from triton_obs.analysis.history.steps import MINUTE_BLOCK, Mask, Row, Steps, blocks, by_cell
 from triton_obs.analysis.prometheus import Floats, Labels, Prometheus
-from triton_obs.analysis.scope import one_of
+from triton_obs.analysis.scope import in_batches, one_of
 from triton_obs.bundle.promql import select
 from triton_obs.spec.burn import LONGEST_GAP
 from triton_obs.spec.model import MINUTE
@@ -40,8 +40,15 @@ class Counters:
     def selector(self) -> str:
         return select(self.metric, *self.matchers)
 
-    def of_models(self, names: Iterable[str]) -> "Counters":
-        return replace(self, matchers=(*self.matchers, one_of("model", names)))
+    def narrowed_to(self, groups: list[Group]) -> Iterator[tuple["Counters", list[Group]]]:
+        """Batches of the groups, each with the counters of its models alone."""
+        if "model" not in self.by:
+            yield self, groups
+            return
+        model = self.by.index("model")
+        for batch in in_batches(groups, lambda group: [group[model]]):
+            names = one_of("model", (group[model] for group in batch))
+            yield replace(self, matchers=(*self.matchers, names)), batch
 
     def identity(self, labels: Labels) -> tuple[Group, Group]:
         group = tuple(labels.get(name, "") for name in self.by)
@@ -60,12 +67,10 @@ def growth(prometheus: Prometheus, counters: Counters, steps: Steps) -> dict[Gro
         return found
     # A cell's two ends tell all only of counters that ran on through it.
     for span, groups in blocks({group: mask[carry:] for group, mask in irregular.items()}, MINUTE_BLOCK):
-        some = counters
-        if "model" in counters.by:
-            some = counters.of_models(group[counters.by.index("model")] for group in groups)
-        minutes = growth(prometheus, some, steps.part(span).in_minutes())
-        for group in groups:
-            found[group][:, span] = by_cell(minutes[group]) if group in minutes else 0
+        for some, batch in counters.narrowed_to(groups):
+            minutes = growth(prometheus, some, steps.part(span).in_minutes())
+            for group in batch:
+                found[group][:, span] = by_cell(minutes[group]) if group in minutes else 0
     return found
 
 

@@ -14,7 +14,7 @@ from triton_obs.analysis.history.sources import Custom, ModelUp, Recorded, SloCo
 from triton_obs.analysis.history.steps import CELL, CELL_MINUTES, MINUTE_BLOCK, Mask, Steps, blocks, by_cell
 from triton_obs.analysis.period import Period
 from triton_obs.analysis.prometheus import MAX_REQUEST_SPAN, Floats, Prometheus
-from triton_obs.analysis.scope import Scope
+from triton_obs.analysis.scope import Scope, in_batches
 from triton_obs.spec.model import HOUR, MINUTE
 
 Job = TypeVar("Job")
@@ -124,5 +124,10 @@ class History:
             return [(indicator, span, counts) for indicator, counts in source.read(indicators, steps)]
 
         doing = f"Reading {source.name}{' minute by minute' if minutes else ''}"
-        for found in self.each(doing, read, blocks(wanted, MINUTE_BLOCK if minutes else CELL_BLOCK)):
+        jobs = (
+            (span, batch)
+            for span, indicators in blocks(wanted, MINUTE_BLOCK if minutes else CELL_BLOCK)
+            for batch in in_batches(indicators, lambda indicator: (*indicator.model, indicator.stored_as))
+        )
+        for found in self.each(doing, read, jobs):
             yield from found

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from triton_obs.analysis.history.outcomes import Outcomes, hands_off
 from triton_obs.analysis.history.reader import History
 from triton_obs.analysis.history.steps import Steps
 from triton_obs.analysis.prometheus import Floats
-from triton_obs.analysis.scope import Model, one_of
+from triton_obs.analysis.scope import Model, in_batches, one_of
 from triton_obs.series import gpu
 from triton_obs.series.labels import MODEL_KEY, Outcome
 from triton_obs.series.metric import Metric
@@ -41,14 +42,17 @@ class Usage:
 def versions(history: History, entries: dict[Model, Entry], native: set[Model]) -> list[Version]:
     """Those that served requests. For the `native` models, Triton's own counters fill the gaps in ours."""
 
-    def read(steps: Steps) -> tuple[Steps, Outcomes]:
-        return steps, _outcomes(history, set(entries), native, steps)
+    def read(job: tuple[Steps, list[Model]]) -> tuple[Steps, Outcomes]:
+        steps, models = job
+        found = _outcomes(history, set(models), native.intersection(models), steps)
+        return steps, {key: rows for key, rows in found.items() if key[0] in models}
 
+    jobs = product(history.parts(), in_batches(entries, lambda model: [model.name]))
     found: dict[tuple[Model, str], Version] = {}
-    for steps, outcomes in history.each("Reading versions", read, history.parts()):
+    for steps, outcomes in history.each("Reading versions", read, jobs):
         for (model, name, outcome), rows in outcomes.items():
             active = np.flatnonzero(rows[GROWTH])
-            if model not in entries or not len(active):
+            if not len(active):
                 continue
             served = steps.part(slice(int(active[0]), int(active[-1]) + 1))
             version = found.setdefault((model, name), Version(model, name, served.start, served.end))
