@@ -31,6 +31,10 @@ from triton_obs.spec.model import MINUTE
 
 SUITES = {"2": PROMETHEUS_2, "3": PROMETHEUS_3}
 SLOTH_SAMPLE = 60  # SLOs whose Sloth-shaped rules are run; every SLO's rules and data are alike
+WINDOW_RULES = {
+    *(recorded.LAST_HOUR, recorded.WHOLE_HOURS, recorded.OPEN_HOURS, recorded.WINDOW),
+    *(recorded.BURN_RATE, recorded.BURNING, recorded.BUDGET_REMAINING, recorded.COVERAGE),
+}
 BLOCKS = [f"--storage.tsdb.{end}-block-duration=54h" for end in ("min", "max")]  # as at 30 days' retention
 
 
@@ -95,12 +99,15 @@ def evaluation_seconds(prometheus, files):
         ):
             if group["evaluationTime"]:
                 runs[group["name"]][group["lastEvaluation"]] = group["evaluationTime"]
-        time.sleep(5)  # listing thousands of rules is itself a load
         return all(len(times) >= 4 for times in runs.values())
 
-    wait_for(measured, "four evaluations of each group", timeout=480)
+    wait_for(measured, "four evaluations of each group", timeout=480, interval=10)
     assert not prometheus.rule_errors(), prometheus.rule_errors()
     return {group: statistics.median(list(times.values())[-3:]) for group, times in runs.items()}
+
+
+def added(*rows):
+    return [sum(column) for column in zip(*rows, strict=True)]
 
 
 def generate_seconds(text):
@@ -136,24 +143,26 @@ def main():
             totals = (sum(each[0] for each in read), sum(each[1] for each in read), seconds[file.group])
             return [total * scale * MINUTE / file.interval for total in totals]
 
-        costs = {file.stem: cost(file) for file in ours}
+        costs = {}
+        for file in ours:
+            stem = file.stem.rstrip("-0123456789")  # files of declarations are numbered
+            costs[stem] = added(cost(file), costs.get(stem, (0, 0, 0)))
         baseline = cost(sloth, sloth_scale)
-        per_pod = (exported.SLO_EVENTS.name, exported.SLO_BAD_EVENTS.name, recorded.COUNTERS)
-        counting = [
-            rule for file in ours for rule in file.rules if any(name in rule.expr for name in per_pod)
-        ]
-        by_pod = sum(samples_read(prometheus, rule)[0] for rule in counting)
+        windows = sum(
+            samples_read(prometheus, rule)[0] * MINUTE / file.interval
+            for file in ours
+            for rule in file.rules
+            if rule.name in WINDOW_RULES
+        )
 
-    total = [sum(column) for column in zip(*costs.values(), strict=True)]
+    total = added(*costs.values())
     print(f"{len(keys)} SLOs, {options.pods} pods a model, Prometheus {options.prometheus}. For each minute:")
     print(f"{'':24}{'samples selected':>18}{'samples counted':>18}{'seconds':>10}")
     for name, row in (*costs.items(), ("triton-obs", total), ("Sloth-shaped", baseline)):
         print(f"{name:24}{row[0]:18,.0f}{row[1]:18,.0f}{row[2]:10.3f}")
     ratios = [theirs / mine for theirs, mine in zip(baseline, total, strict=True)]
     print(f"{'times less':24}{ratios[0]:18.0f}{ratios[1]:18.0f}{ratios[2]:10.1f}")
-    print(
-        f"For each SLO: {by_pod / len(keys):.0f} samples by pod, {(total[0] - by_pod) / len(keys):.0f} others."
-    )
+    print(f"Windows and verdicts: {windows / len(keys):.0f} samples for each SLO.")
     print(f"Busiest group: {max(seconds[file.group] / file.interval for file in ours):.1%} of its interval.")
     print(f"generate, without promtool: {generate_seconds(text):.2f} s")
 

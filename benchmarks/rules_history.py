@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from triton_obs.demo.backfill import Family, backfill
-from triton_obs.series import exported, recorded
+from triton_obs.series import exported, kubernetes, recorded
+from triton_obs.series.labels import Outcome
 from triton_obs.spec.model import DAY, HOUR, MINUTE
 
 SLOS = ("availability", "latency-50ms", "latency-200ms")
@@ -55,6 +56,28 @@ def _history(models: int, pods: int, now: int, end: int = 0) -> Iterator[Family]
         ]
         times = range(now - 3 * DAY - HOUR, end + 9 * MINUTE, SCRAPE)
         yield _family(per_pod, times, lambda at, of=of: int((at - origin) * POD_RATE[of]))
+    replicas = [
+        {"namespace": "serving", "pod": f"model-{n}-{pod}", "model": f"model-{n}"}
+        for n in range(models)
+        for pod in range(pods)
+    ]
+    # What the rules for uptime, dashboards and operational alerts read of a healthy Triton.
+    recent = range(now - 10 * MINUTE, end + 9 * MINUTE, SCRAPE)
+    gauges = (
+        (exported.MODEL_UP, {}),
+        (exported.SERVER_UP, {"model": ""}),
+        (kubernetes.POD_READY, {"model": "", "condition": "true"}),
+        (exported.MODEL_STATE, {"version": "1", "state": "ready"}),
+    )
+    for name, labels in gauges:
+        series = [{"__name__": str(name), **replica, **labels} for replica in replicas]
+        yield _family([{k: v for k, v in each.items() if v} for each in series], recent, lambda _: 1)
+    for outcome in map(str, Outcome):
+        series = [
+            {"__name__": exported.REQUESTS.name, **r, "version": "1", "outcome": outcome} for r in replicas
+        ]
+        yield _family(series, recent, lambda at: at - origin)
+
     ratios = [{"__name__": SLOTH_RATIO, **key} for key in keys]
     yield _family(ratios, range(now - WINDOW, end, MINUTE), lambda _: POD_RATE["bad"] / POD_RATE["events"])
 

@@ -157,7 +157,7 @@ def test_a_damaged_manifest_is_refused_and_a_lost_one_is_no_obstacle(generate, m
     assert ".triton-obs.json is damaged" in result.stderr
 
     Path("out/.triton-obs.json").unlink()
-    assert generate(SPEC.replace("99%", "98%")).exit_code == 0
+    assert generate(SPEC.replace("200ms", "300ms")).exit_code == 0
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 import zlib
 from decimal import Decimal
 
+from triton_obs.bundle.yaml_text import NOTICE
 from triton_obs.spec import burn
 from triton_obs.spec.model import Entry, Objective, Spec
 from triton_obs.spec.units import format_decimal
@@ -48,7 +49,8 @@ def _model_metrics(entry: Entry) -> str:
             bounds |= {int(milliseconds) - 1, int(milliseconds)}
     where = f" in namespace {json.dumps(entry.namespace)}" if entry.namespace else ""
     return f"""\
-# Written by triton-obs for {json.dumps(entry.name)}{where}.
+# {NOTICE}
+# Buckets for {json.dumps(entry.name)}{where}.
 # Append it to the model's config.pbtxt, start Triton with --metrics-config=histogram_latencies=true,
 # and unload and load the model. It needs Triton 26.01, or 24.11 for a streaming model.
 # Triton drops fractions of a millisecond, so it is the bound 1 below a threshold that means "under" it.
