@@ -161,6 +161,19 @@ CASES = {
             .replica("d", version="2")
         ),
     ),
+    "one-slow-replica-of-many": (
+        "slow_replica pod=z",
+        lambda w: [w.replica(pod, compute=SLOWER if pod == "z" else 0.02) for pod in "abcdefghiz"],
+    ),
+    "slower-replica-within-its-objective": (
+        "healthy",
+        lambda w: [w.replica(pod, compute=SLOWER if pod == "z" else 0.02, slow=0) for pod in "abcdefghiz"],
+    ),
+    "replica-that-was-always-slower": ("healthy", lambda w: w.replica().replica("b", compute=0.08)),
+    "small-slow-canary": (
+        "bad_version version=2",
+        lambda w: w.replica(rate=50).replica(version="2", rate=then(0, 1), compute=0.2),
+    ),
     "all-replicas-slow": ("slower_compute", lambda w: w.replica(compute=SLOWER).replica("b", compute=SLOWER)),
     "failing-replica": ("failing_replica pod=b", lambda w: w.replica().replica("b", errors=then(0, 0.3))),
     "failing-step": (

@@ -135,6 +135,12 @@ class Incident:
         loosest = self.series.recorded(traffic.THRESHOLD, "kind").where(kind="latency").highest(self.recent)
         return (self.time().over(self.during, ENOUGH) or 0) > (loosest or math.inf)
 
+    def may_be_slow(self, **part: list[str]) -> bool:
+        """A small part can be slow under a fine total. Only its own measured objectives can clear it."""
+        slos = self._latency_slos.values()
+        broken = any(self.too_many(ratio.where(**part), budget) for ratio, budget in slos)
+        return bool(self.slowness or self.shedding or broken or not slos)
+
     @property
     def symptoms(self) -> list[str]:
         errors = [f"{self.count(self.failures(*ERRORS))} failed."] if self.erring else []

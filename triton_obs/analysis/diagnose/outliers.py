@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,22 +39,25 @@ _Comparison = Callable[[Ratio, Ratio, slice], str | None]
 
 
 def findings(incident: Incident) -> Iterator[Finding]:
-    comparisons: list[tuple[Ratio, _Comparison]] = []
-    if incident.erring:
-        comparisons.append((incident.failures(*ERRORS), lambda *sides: _fails_more(incident, *sides)))
-    if incident.slowness or incident.shedding:
-        # Not the whole time: a version that gets more traffic than another queues more, and is no worse.
-        comparisons.append((incident.time(*COMPUTE), lambda *sides: _is_slower(incident, "Compute", *sides)))
-    releases = [
-        finding
-        for part in _releases(incident)
-        for ratio, compare in comparisons
-        if (finding := _bad_release(incident, part, ratio, compare))
-    ]
-    if releases:
-        yield releases[0]
-    elif comparisons:
+    releases = (finding for part in _releases(incident) for finding in _bad_release(incident, part))
+    if release := next(releases, None):
+        yield release
+    else:
         yield from _bad_replicas(incident)
+
+
+def _bad_release(incident: Incident, part: _Part) -> Iterator[Finding]:
+    found = []
+    if incident.erring:
+        found.append(
+            _worse_release(incident, part, incident.failures(*ERRORS), partial(_fails_more, incident))
+        )
+    if incident.may_be_slow(**{part.label: part.members}):
+        # Not the whole time: a version that gets more traffic than another queues more, and is no worse.
+        found.append(
+            _worse_release(incident, part, incident.time(*COMPUTE), partial(_is_slower, incident, "Compute"))
+        )
+    return filter(None, found)
 
 
 def _releases(incident: Incident) -> Iterator[_Part]:
@@ -70,19 +74,19 @@ def _releases(incident: Incident) -> Iterator[_Part]:
                 yield _Part(kind, name, "pod", pods, [pod for pod in series.pods if pod not in pods])
 
 
-def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Comparison) -> Finding | None:
+def _worse_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Comparison) -> Finding | None:
     own, rest = part.of(ratio), part.rest_of(ratio)
     active = np.flatnonzero(own.bottom.summed())
     if not len(active):
         return None
     grid = incident.series.grid
-    first, onset = int(active[0]), incident.onset
+    first, onset = int(active[0]), incident.during.start if incident.onset is None else incident.onset
     came_later = rest.bottom.total(slice(0, first)) > 0
-    new = came_later and onset is not None and (onset - first) * grid.step <= _ROLLOUT
+    new = came_later and (onset - first) * grid.step <= _ROLLOUT
     if rest.bottom.total(incident.during) >= ENOUGH:
         span, whom = incident.during, "the others"
-        if not new and not compare(own, own, incident.before) and own.usual(incident.before) is not None:
-            return None  # it has always been so
+        if not new and not _may_have_changed(incident, own, compare):
+            return None
     elif new:
         span, whom = slice(0, first), "what it replaced"
     else:
@@ -108,14 +112,12 @@ def _bad_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Compar
 def _bad_replicas(incident: Incident) -> Iterator[Finding]:
     series, during = incident.series, incident.during
     pods = series.requests.positive(during).names("pod")
-    checks: list[tuple[Cause, str, Ratio, _Comparison]] = []
+    checks: list[tuple[Cause, str, Ratio, _Comparison]] = [
+        (Cause.SLOW_REPLICA, "is slower", incident.time(), partial(_is_slower, incident, "A request"))
+    ]
     if incident.erring:
-        errors = incident.failures(*ERRORS)
-        checks.append((Cause.FAILING_REPLICA, "fails more", errors, lambda *s: _fails_more(incident, *s)))
-    if incident.slowness or incident.shedding:
-        whole = incident.time()
         checks.append(
-            (Cause.SLOW_REPLICA, "is slower", whole, lambda *s: _is_slower(incident, "A request", *s))
+            (Cause.FAILING_REPLICA, "fails more", incident.failures(*ERRORS), partial(_fails_more, incident))
         )
     for cause, verb, ratio, compare in checks:
         levels = {pod: ratio.where(pod=pod).over(during) or 0 for pod in pods}
@@ -125,6 +127,10 @@ def _bad_replicas(incident: Incident) -> Iterator[Finding]:
         if not peers or not compare(ratio.where(pod=ranked[0]), ratio.where(pod=peers), during):
             continue
         pod = ranked[0]
+        if cause is Cause.SLOW_REPLICA and not (incident.slowness or incident.shedding):
+            own = ratio.where(pod=pod)
+            if not incident.may_be_slow(pod=[pod]) or not compare(own, own, incident.before):
+                continue  # replicas on unlike GPUs always differ
         evidence = compare(ratio.where(pod=pod), ratio.where(pod=ranked[1:]), during)
         load = series.requests.where(pod=pod).total(during) / series.requests.total(during)
         nodes = series.label_of_pods(gpu.POD_INFO, "node", [pod], during)
@@ -141,6 +147,13 @@ def _bad_replicas(incident: Incident) -> Iterator[Finding]:
             else "Delete the pod. If its successor on that node does the same, cordon the node.",
             {"pod": pod},
         )
+
+
+def _may_have_changed(incident: Incident, own: Ratio, compare: _Comparison) -> bool:
+    """A part with no past has the benefit of the doubt only while callers feel nothing."""
+    if own.usual(incident.before) is None:
+        return bool(incident.symptoms)
+    return bool(compare(own, own, incident.before))
 
 
 def _fails_more(incident: Incident, own: Ratio, rest: Ratio, span: slice) -> str | None:
