@@ -94,9 +94,7 @@ def evaluation_seconds(prometheus, files):
     runs = {file.group: {} for file in files}
 
     def measured():
-        for group in (
-            prometheus.api("rules", type="alert")["groups"] + prometheus.api("rules", type="record")["groups"]
-        ):
+        for group in prometheus.api("rules")["groups"]:
             if group["evaluationTime"]:
                 runs[group["name"]][group["lastEvaluation"]] = group["evaluationTime"]
         return all(len(times) >= 4 for times in runs.values())
