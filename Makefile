@@ -6,13 +6,16 @@ INSTALLED := $(VENV)/installed
 INSTALLED_FOR_TESTS := $(VENV)/installed-dev
 COMMITTED := recording_rules alerts dashboards
 
-.PHONY: help demo test quick lint format bundle
+.PHONY: help demo gameday test quick lint format bundle
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile | expand -t 14
 
 demo: $(INSTALLED) ## A real Triton's failures become a real Prometheus page (ARGS=--keep-running)
 	@exec $(BIN)/triton-obs demo $(ARGS)
+
+gameday: $(INSTALLED) ## Stage fourteen incidents on the real stack and score them (15 minutes)
+	@exec $(BIN)/triton-obs demo --incident all --output out/gameday $(ARGS)
 
 # Tests mostly wait for real programs, so there are more workers than a small machine has cores.
 # Reordering would start the files with few tests last, and those are the ones that take minutes.

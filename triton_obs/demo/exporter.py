@@ -1,5 +1,6 @@
 """`triton-obs export` as a process of its own."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,11 @@ from triton_obs.demo.server import Server
 from triton_obs.demo.triton import Triton
 
 TRITON_OBS = (sys.executable, "-m", "triton_obs")
+
+
+def without_credentials() -> dict[str, str]:
+    """The environment for a command that asks our Prometheus. The user's credentials are for their own."""
+    return {key: value for key, value in os.environ.items() if not key.startswith("TRITON_OBS_PROMETHEUS")}
 
 
 class Exporter(Server):

@@ -27,6 +27,16 @@ def find_kubectl() -> Path:
     return conda_program("kubectl", "kubernetes-client", _RELEASE)
 
 
+def write_certificate(host: str, certificate: Path, key: Path) -> None:
+    """Self-signed, for an IP address."""
+    subject = ("-subj", "/CN=kubernetes", "-addext", f"subjectAltName=IP:{host}")
+    files = ("-keyout", key, "-out", certificate)
+    try:
+        run_to_end(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files])
+    except ProgramUnavailable as error:
+        raise ProgramUnavailable(f"{error}\nA Kubernetes API needs openssl on PATH.") from error
+
+
 class Etcd(Server):
     ready_path = "/health"
 
@@ -66,12 +76,7 @@ class Kubernetes(Server):
         self._write_credentials()
 
     def _write_credentials(self) -> None:
-        subject = ("-subj", "/CN=kubernetes", "-addext", f"subjectAltName=IP:{self.host}")
-        files = ("-keyout", self._key, "-out", self.certificate)
-        try:
-            run_to_end(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files])
-        except ProgramUnavailable as error:
-            raise ProgramUnavailable(f"{error}\nA Kubernetes API needs openssl on PATH.") from error
+        write_certificate(self.host, self.certificate, self._key)
         (self.folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         cluster = {"server": self.url, "certificate-authority": str(self.certificate)}
         config = {

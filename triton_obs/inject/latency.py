@@ -21,6 +21,7 @@ _BATCHING = (
     "--trace-config=opentelemetry,bsp_max_queue_size=16384",
     "--trace-config=opentelemetry,bsp_schedule_delay=1000",
 )
+TRACE_FLAGS = (*_TRACES, *_BATCHING)
 # An older Triton does not start with the flag, or makes no span for a model.
 _SINCE = {"summaries": Release(33), "traces": Release(36), "histogram": Release(52)}
 _BATCHING_SINCE = Release(43)

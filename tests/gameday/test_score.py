@@ -1,0 +1,104 @@
+"""The scoring must be able to fail."""
+
+import json
+
+import pytest
+
+from triton_obs.demo.alertmanager import Notification
+from triton_obs.demo.client import Call
+from triton_obs.demo.gameday import baselines, board
+from triton_obs.demo.gameday.evidence import Counts, Tally, seconds_down
+from triton_obs.demo.gameday.incidents import INCIDENTS, LATENCY
+from triton_obs.demo.gameday.score import Score, heard
+from triton_obs.demo.gameday.stage import Mode
+from triton_obs.demo.prometheus import Alert
+from triton_obs.series import alerts
+
+STRUCK = 1000
+ERRORS = {"answer": "backend_errors"}
+HEALTHY = {"answer": "healthy"}
+
+
+def sent(receiver="search-pager", after=200, name=alerts.SLO_FAST_BURN, **labels):
+    severity = alerts.TICKET if receiver.endswith("chat") else alerts.PAGE
+    labels = {"alertname": name, "severity": severity, "cluster": "here", **labels}
+    return Notification(receiver, STRUCK + after, [Alert({k: v for k, v in labels.items() if v}, {})])
+
+
+def scored(name, notifications, diagnosis, mode=Mode.TRACES):
+    counts = Counts(Tally(1000, 200), Tally(990, 190), None)
+    return Score(INCIDENTS[name], mode, heard(notifications, "here", mode, STRUCK), counts, diagnosis)
+
+
+def canary(version):
+    return {"answer": "bad_version", "causes": [{"subject": {"version": version}}]}
+
+
+def blind(gap):
+    return {"answer": "cannot_tell", "gaps": [{"gap": gap}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "notifications", "diagnosis", "expected"),
+    [
+        ("backend-errors", [sent()], ERRORS, []),
+        ("backend-errors", [sent(), sent(cluster="elsewhere")], ERRORS, []),
+        ("backend-errors", [], ERRORS, ["notified 0 times"]),
+        ("backend-errors", [sent(baselines.RECEIVER, name=baselines.SLOTH)], ERRORS, ["notified 0 times"]),
+        ("backend-errors", [sent(), sent("search-chat")], ERRORS, ["notified 2 times"]),
+        ("backend-errors", [sent("platform-pager")], ERRORS, ["notified 0 times", "1 false page"]),
+        ("backend-errors", [sent(after=-5)], ERRORS, ["1 false page"]),
+        ("backend-errors", [sent()], HEALTHY, ["answered healthy"]),
+        ("bad-canary", [sent()], canary("2"), []),
+        ("bad-canary", [sent()], canary("1"), ["answered bad_version 1"]),
+        ("exporter-killed", [sent("platform-chat")], blind("not_observed"), []),
+        (
+            "exporter-killed",
+            [sent("platform-chat")],
+            blind("no_traffic"),
+            ["answered cannot_tell no_traffic"],
+        ),
+        ("idle-model", [], blind("no_traffic"), []),
+        ("idle-model", [], ERRORS, ["answered backend_errors"]),
+        ("idle-model", [sent(cluster="")], HEALTHY, ["1 false page"]),
+        ("idle-model", [sent("search-chat")], HEALTHY, ["1 needless ticket"]),
+    ],
+)
+def test_shortfalls(name, notifications, diagnosis, expected):
+    found = list(scored(name, notifications, diagnosis).shortfalls())
+    assert len(found) == len(expected)
+    assert all(part in text for part, text in zip(expected, found, strict=True))
+
+
+def test_only_a_default_tritons_ticket_about_latency_is_set_aside_and_it_is_no_detection():
+    def ticket(slo):
+        return [sent("search-chat", name=alerts.SLO_UNMEASURED, slo=slo)]
+
+    assert not scored("slow-tail", ticket(LATENCY), HEALTHY, Mode.DEFAULT).notified_once
+    assert not scored("idle-model", ticket(LATENCY), HEALTHY, Mode.DEFAULT).heard.ours
+    assert scored("idle-model", ticket(LATENCY), HEALTHY, Mode.TRACES).heard.ours
+    assert scored("idle-model", ticket("availability"), HEALTHY, Mode.DEFAULT).heard.ours
+
+
+def test_the_clients_downtime_runs_from_each_failed_call_to_the_next_call():
+    def call(started, error=None):
+        return Call("classifier", 1, started, 0.1, None, None, error)
+
+    calls = [call(0), call(10, "refused"), call(25), call(30, "refused"), call(70, "refused")]
+    assert seconds_down(calls, until=60) == Tally(60, 45)
+
+
+def test_the_board_shows_times_errors_totals_and_shortfalls():
+    sloth = sent(baselines.RECEIVER, 65, baselines.SLOTH)
+    scores = [
+        scored("backend-errors", [sent(), sloth], ERRORS),
+        scored("one-failure", [sloth], HEALTHY),
+        scored("slow-tail", [], blind("slo_unmeasured"), Mode.DEFAULT),
+    ]
+    text = " ".join(board.as_markdown(scores).split())
+    assert "| 3:20 SLOFastBurn to search-pager | 200 of 1000 | 190 of 990 (-5.0%) | unknown |" in text
+    assert "| triton-obs | 1 of 1 | 0 | 0 | 1 of 1 |" in text
+    assert "| Sloth-shaped | 1 of 1 | 1 |" in text
+    assert "| triton-obs | 0 of 1 | 0 | 0 | 0 of 1 |" in text
+    assert "Falls short in slow-tail: search was notified 0 times" in text
+    assert [len(row["shortfalls"]) for row in json.loads(board.as_json(scores))] == [0, 0, 2]

@@ -1,0 +1,61 @@
+"""A few incidents on the real stack, at the product's real pace. `make gameday` plays them all."""
+
+import pytest
+
+from triton_obs import bundle
+from triton_obs.demo.gameday import board
+from triton_obs.demo.gameday.incidents import INCIDENTS
+from triton_obs.demo.gameday.play import Pace, game_day
+from triton_obs.demo.gameday.stage import SPEC_FILE, Mode
+from triton_obs.series import alerts
+from triton_obs.spec.load import load_spec
+
+pytestmark = pytest.mark.slow
+
+PAGES = {
+    ("backend-errors", Mode.TRACES): alerts.SLO_FAST_BURN,
+    ("triton-killed", Mode.DEFAULT): alerts.MODEL_UNAVAILABLE,
+    ("unloaded-model", Mode.TRACES): alerts.MODEL_UNAVAILABLE,
+}
+QUIET = [("rolling-restart", Mode.DEFAULT), ("exporter-rollout", Mode.DEFAULT)]
+
+
+@pytest.fixture(scope="module")
+def scores(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    for path, text in bundle.build(load_spec(SPEC_FILE)).items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, encoding="utf-8")
+    # It ends at the last page, so the rules' counts are a minute or two behind the client's.
+    pace = Pace(healthy=0, longest=360, settle=0)
+    with game_day([(INCIDENTS[name], mode) for name, mode in (*PAGES, *QUIET)], folder, print) as day:
+        day.strike(pace)
+        found = day.score(pace)
+    print(board.as_markdown(found))
+    return {(score.incident.name, score.mode): score for score in found}
+
+
+@pytest.mark.parametrize(("name", "mode"), PAGES)
+def test_the_owner_gets_one_page_and_diagnose_names_the_cause(scores, name, mode):
+    score = scores[name, mode]
+    assert [(each.receiver, each.alerts) for each in score.heard.ours] == [
+        ("search-pager", [PAGES[name, mode]])
+    ]
+    assert score.answer_is_right, score.diagnosis
+    assert 0 < score.counts.rules.bad <= score.counts.client.bad
+
+
+@pytest.mark.parametrize(("name", "mode"), QUIET)
+def test_a_rollout_notifies_nobody_and_counts_nothing_twice(scores, name, mode):
+    score = scores[name, mode]
+    assert score.heard.ours == []
+    assert score.counts.rules.bad == score.counts.client.bad == 0
+    assert 0 < score.counts.rules.events <= score.counts.client.events
+
+
+def test_the_baselines_see_failures_and_miss_outages(scores):
+    def pages(name, mode):
+        return len(scores[name, mode].heard.threshold), len(scores[name, mode].heard.sloth)
+
+    assert pages("backend-errors", Mode.TRACES) == (1, 1)
+    assert pages("triton-killed", Mode.DEFAULT) == pages("unloaded-model", Mode.TRACES) == (0, 0)

@@ -1,0 +1,117 @@
+"""A simulated Kubernetes: the API's list of pods, and kube-state-metrics' page. What pods run is real."""
+
+import json
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from triton_obs.demo.kubernetes import write_certificate
+from triton_obs.demo.process import LOOPBACK
+from triton_obs.series import kubernetes
+
+NODE = "node-a"
+_REVISION = "7d9f"
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    app: str  # its label, its Deployment and its container
+    image: str
+    ports: Mapping[str, int]
+    is_ready: Callable[[], bool] = lambda: True
+    started: float = field(default_factory=time.time)
+
+
+def write_credentials(folder: Path) -> None:
+    """What a ServiceAccount mounts, and the key with which the API proves itself."""
+    write_certificate(LOOPBACK, folder / "ca.crt", folder / "key.pem")
+    (folder / "token").write_text("simulated")
+
+
+class Cluster:
+    """One namespace. It serves HTTPS from a thread of this process, inside `with`."""
+
+    def __init__(self, namespace: str, credentials: Path) -> None:
+        self.namespace = namespace
+        self.pods: dict[str, Pod] = {}
+        cluster = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                metrics = self.path == "/metrics"
+                body = (cluster.state_metrics() if metrics else cluster.pod_list(unquote(self.path))).encode()
+                self.send_response(200)
+                self.send_header("Content-Type", "text/plain" if metrics else "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, format: str, *args: object) -> None:
+                """Quiet."""
+
+        class Server(ThreadingHTTPServer):
+            def handle_error(self, *_: object) -> None:
+                """Callers are killed in the middle of their requests here."""
+
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(credentials / "ca.crt", credentials / "key.pem")
+        self._server = Server((LOOPBACK, 0), Handler)
+        self._server.socket = tls.wrap_socket(
+            self._server.socket, server_side=True, do_handshake_on_connect=False
+        )
+        self.address = f"{LOOPBACK}:{self._server.server_port}"
+
+    def pod_list(self, query: str) -> str:
+        found = [self._manifest(pod) for pod in self.pods.copy().values() if pod.app in query]
+        return json.dumps({"metadata": {}, "items": found})
+
+    def state_metrics(self) -> str:
+        return "".join(sorted(line for pod in self.pods.copy().values() for line in self._state(pod)))
+
+    def _manifest(self, pod: Pod) -> dict[str, Any]:
+        ports = [{"name": name, "containerPort": port} for name, port in pod.ports.items()]
+        running = {"running": {"startedAt": datetime.fromtimestamp(pod.started, timezone.utc).isoformat()}}
+        return {
+            "metadata": {
+                "name": pod.name,
+                "namespace": self.namespace,
+                "uid": pod.name,
+                "labels": {"app": pod.app, "pod-template-hash": _REVISION},
+                "ownerReferences": [{"name": f"{pod.app}-{_REVISION}", "controller": True}],
+            },
+            "spec": {"nodeName": NODE, "containers": [{"name": pod.app, "image": pod.image, "ports": ports}]},
+            "status": {
+                "phase": "Running",
+                "podIP": LOOPBACK,
+                "containerStatuses": [{"name": pod.app, "state": running}],
+            },
+        }
+
+    def _state(self, pod: Pod) -> Iterator[str]:
+        ready, container = pod.is_ready(), f'container="{pod.app}"'
+        for name, labels, value in (
+            (kubernetes.POD_READY, 'condition="true"', int(ready)),
+            (kubernetes.POD_READY, 'condition="false"', int(not ready)),
+            (kubernetes.POD_PHASE, 'phase="Running"', 1),
+            (kubernetes.POD_OWNER, f'owner_kind="ReplicaSet",owner_name="{pod.app}-{_REVISION}"', 1),
+            (kubernetes.POD_STARTED, "", pod.started),
+            (kubernetes.CONTAINER_INFO, f'{container},image="{pod.image}"', 1),
+            (kubernetes.CONTAINER_RESTARTS, container, 0),
+        ):
+            yield f'{name}{{namespace="{self.namespace}",pod="{pod.name}",{labels}}} {value}\n'
+
+    def __enter__(self) -> "Cluster":
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,158 @@
+"""The incidents: what happens, who should hear of it, and what diagnose should answer."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from triton_obs.analysis.diagnose.findings import Cause, Verdict
+from triton_obs.demo.dcgm import GpuModel
+from triton_obs.demo.gameday.stage import HEALTHY_SECONDS, MODEL, Stage
+from triton_obs.demo.models import RANKER, TOKENIZER, Behaviour, Model
+from triton_obs.demo.process import ProgramFailed, wait_for
+
+MODEL_OWNER, PLATFORM_OWNER = "search", "platform"
+AVAILABILITY, UPTIME, LATENCY = "availability", "uptime", "latency-500ms"
+SLOW_SECONDS = 0.5
+
+_HEALTHY = Behaviour(delay=HEALTHY_SECONDS)
+_RATE = 2
+_NO_CAUSE = (Verdict.HEALTHY.value, Verdict.CANNOT_TELL.value)
+
+
+@dataclass(frozen=True)
+class Incident:
+    name: str
+    story: str
+    strike: Callable[[Stage], object]
+    owner: str | None  # None if it must notify nobody
+    answers: tuple[str, ...]  # the right first answers, each with its version, step or gap
+    slo: str = AVAILABILITY  # the one that is compared with the client
+    models: tuple[Model, ...] = (Model(MODEL),)
+    rate: float = _RATE  # requests a second, before it strikes
+
+
+def _slow_tail(stage: Stage) -> None:
+    slow, slow_delay = 0.1, 0.65
+    rest = (HEALTHY_SECONDS - slow * slow_delay) / (1 - slow)
+    stage.triton.steer(MODEL, Behaviour(delay=rest, slow=slow, slow_delay=slow_delay))
+
+
+def _bad_canary(stage: Stage) -> None:
+    stage.triton.add(replace(stage.model, versions=(1, 2)))
+    stage.triton.steer(MODEL, replace(_HEALTHY, fail=0.8), version=2)
+    stage.triton.load(MODEL)
+    stage.stop_traffic()
+    stage.send(_RATE * 0.75)
+    stage.send(_RATE * 0.25, version=2)
+
+
+def _failed_load(stage: Stage) -> None:
+    stage.triton.unload(MODEL)
+    stage.triton.steer(MODEL, Behaviour(fail_to_load=True))
+    with contextlib.suppress(ProgramFailed):
+        stage.triton.load(MODEL)
+
+
+def _fill_gpu(stage: Stage) -> None:
+    stage.gpu.memory_growth = (stage.gpu.memory_total - stage.gpu.memory_used) / 60
+
+
+def _one_failure(stage: Stage) -> None:
+    stage.triton.steer(MODEL, replace(_HEALTHY, fail=1))
+    wait_for(lambda: stage.client.count(ok=False) or stage.closing.is_set(), "one failure", interval=1)
+    stage.triton.steer(MODEL, _HEALTHY)
+
+
+_ALL = (
+    Incident(
+        "backend-errors",
+        "Half of the model's requests fail.",
+        lambda stage: stage.triton.steer(MODEL, replace(_HEALTHY, fail=0.5)),
+        MODEL_OWNER,
+        (Cause.BACKEND_ERRORS.value,),
+    ),
+    Incident(
+        "slow-tail",
+        "One request in 10 takes 650 ms, and the mean stays at 200 ms.",
+        _slow_tail,
+        MODEL_OWNER,
+        (Cause.SLOW_TAIL.value,),
+        LATENCY,
+    ),
+    Incident(
+        "overload",
+        "Traffic rises to four times what the model can serve, and its queue of 16 fills.",
+        lambda stage: stage.send(4 / HEALTHY_SECONDS - _RATE, connections=80),
+        MODEL_OWNER,
+        (Cause.TRAFFIC_SURGE.value,),
+        models=(Model(MODEL, max_queue_size=16),),
+    ),
+    Incident(
+        "bad-canary",
+        "Version 2 is loaded, takes a quarter of the traffic, and fails four requests in 5.",
+        _bad_canary,
+        MODEL_OWNER,
+        (f"{Cause.BAD_VERSION.value} 2",),
+    ),
+    Incident(
+        "failed-load",
+        "The model is replaced by one that fails to load.",
+        _failed_load,
+        MODEL_OWNER,
+        (Cause.LOAD_FAILED.value,),
+        UPTIME,
+    ),
+    Incident(
+        "unloaded-model",
+        "The model is unloaded while it has callers.",
+        lambda stage: stage.triton.unload(MODEL),
+        MODEL_OWNER,
+        (Cause.MODEL_UNLOADED.value,),
+        UPTIME,
+    ),
+    Incident(
+        "triton-killed",
+        "Triton is killed and does not come back.",
+        lambda stage: stage.kill(stage.triton),
+        MODEL_OWNER,
+        (Cause.TRITON_DOWN.value,),
+        UPTIME,
+    ),
+    Incident(
+        "exporter-killed",
+        "The exporter is killed and does not come back. Triton goes on serving.",
+        lambda stage: stage.kill(stage.exporter),
+        PLATFORM_OWNER,
+        (f"{Verdict.CANNOT_TELL.value} not_observed",),
+    ),
+    Incident(
+        "ensemble-step",
+        "The second step of an ensemble fails half of its requests.",
+        lambda stage: stage.triton.steer(RANKER.name, Behaviour(delay=HEALTHY_SECONDS / 2, fail=0.5)),
+        MODEL_OWNER,
+        (f"{Cause.ENSEMBLE_STEP.value} {RANKER.name}",),
+        models=(TOKENIZER, RANKER, Model(MODEL, steps=(TOKENIZER.name, RANKER.name))),
+    ),
+    Incident(
+        "gpu-memory",
+        "The GPU's memory fills within a minute. The GPU and its dcgm-exporter are simulated.",
+        _fill_gpu,
+        PLATFORM_OWNER,
+        (Cause.GPU_MEMORY.value,),
+        models=(GpuModel(MODEL),),
+    ),
+    Incident("rolling-restart", "A new Triton pod replaces the old one.", Stage.roll_triton, None, _NO_CAUSE),
+    Incident(
+        "exporter-rollout", "A new exporter replaces the old one.", Stage.roll_exporter, None, _NO_CAUSE
+    ),
+    Incident("idle-model", "The callers stop calling.", Stage.stop_traffic, None, _NO_CAUSE),
+    Incident(
+        "one-failure",
+        "One request fails, at one request a minute.",
+        _one_failure,
+        None,
+        _NO_CAUSE,
+        rate=1 / 60,
+    ),
+)
+INCIDENTS = {incident.name: incident for incident in _ALL}

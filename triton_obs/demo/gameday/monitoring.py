@@ -1,0 +1,42 @@
+"""One real Prometheus and Alertmanager for all stages, with the generated rules and routing unchanged."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from triton_obs.bundle import routing
+from triton_obs.demo.alertmanager import Alertmanager, stack_config
+from triton_obs.demo.gameday import baselines
+from triton_obs.demo.gameday.stage import EXPORTER_JOB, STATE_JOB, TRITON_JOB
+from triton_obs.demo.prometheus import Prometheus, rule_files
+
+
+@contextlib.contextmanager
+def running_monitoring(bundle: Path, folder: Path) -> Iterator[tuple[Prometheus, Alertmanager]]:
+    """`folder` holds the stages' targets and credentials."""
+
+    def job(name: str, **settings: Any) -> dict[str, Any]:
+        found = [{"files": [str(folder / f"{name}.*.json")], "refresh_interval": "15s"}]
+        return {"job_name": name, "honor_labels": True, "file_sd_configs": found, **settings}
+
+    jobs = [
+        job(EXPORTER_JOB),
+        job(TRITON_JOB),
+        job(STATE_JOB, scheme="https", tls_config={"ca_file": str(folder / "ca.crt")}),
+    ]
+    rules = rule_files(bundle)
+    for file in baselines.rule_files():
+        rules.append(folder / f"{file.stem}.yaml")
+        rules[-1].write_text(file.text(), encoding="utf-8")
+    config = stack_config(yaml.safe_load((bundle / routing.PATH).read_bytes()))
+    config["route"]["routes"].append(baselines.ROUTE)
+    with (
+        Alertmanager(config) as alertmanager,
+        Prometheus(
+            rules=rules, scrape_interval="30s", config={"scrape_configs": jobs, **alertmanager.alerting}
+        ) as prometheus,
+    ):
+        yield prometheus, alertmanager

@@ -1,0 +1,112 @@
+"""Holds what happened on one stage against what should have."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from triton_obs.analysis.diagnose.findings import Cause
+from triton_obs.demo.alertmanager import Notification
+from triton_obs.demo.gameday import baselines
+from triton_obs.demo.gameday.evidence import Counts
+from triton_obs.demo.gameday.incidents import LATENCY, Incident
+from triton_obs.demo.gameday.stage import Mode
+from triton_obs.series import alerts
+
+_SUBJECTS = {Cause.BAD_VERSION.value: "version", Cause.ENSEMBLE_STEP.value: "step"}
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One notification, as its reader gets it."""
+
+    seconds: int  # after the incident struck
+    receiver: str
+    page: bool
+    alerts: list[str]
+    summaries: list[str]
+
+
+@dataclass(frozen=True)
+class Heard:
+    ours: list[Notice]
+    standing: list[Notice]  # that latency is unmeasured, which a default Triton draws with no incident
+    threshold: list[Notice]
+    sloth: list[Notice]
+
+
+def heard(notifications: Iterable[Notification], cluster: str, mode: Mode, struck: float) -> Heard:
+    result = Heard([], [], [], [])
+    for notification in notifications:
+        # An alert that has lost its cluster counts against every stage.
+        found = [alert for alert in notification.alerts if alert.labels.get("cluster", cluster) == cluster]
+        if not found:
+            continue
+        names = sorted({alert.labels["alertname"] for alert in found})
+        notice = Notice(
+            round(notification.time - struck),
+            notification.receiver,
+            any(alert.labels["severity"] == alerts.PAGE for alert in found),
+            names,
+            [alert.annotations["summary"] for alert in found if "summary" in alert.annotations],
+        )
+        only_latency = all(alert.labels.get("slo") == LATENCY for alert in found)
+        if notification.receiver == baselines.RECEIVER:
+            (result.sloth if names == [baselines.SLOTH] else result.threshold).append(notice)
+        elif mode is Mode.DEFAULT and names == [alerts.SLO_UNMEASURED] and only_latency:
+            result.standing.append(notice)
+        else:
+            result.ours.append(notice)
+    return result
+
+
+def to_owner(incident: Incident, notices: Iterable[Notice]) -> list[Notice]:
+    return [notice for notice in notices if notice.receiver.partition("-")[0] == incident.owner]
+
+
+@dataclass(frozen=True)
+class Score:
+    incident: Incident
+    mode: Mode
+    heard: Heard
+    counts: Counts
+    diagnosis: Mapping[str, Any]
+
+    @property
+    def answer(self) -> str:
+        """diagnose's first answer, with the version, step or gap that it names."""
+        answer: str = self.diagnosis["answer"]
+        if answer in _SUBJECTS:
+            return f"{answer} {self.diagnosis['causes'][0]['subject'].get(_SUBJECTS[answer])}"
+        if answer == "cannot_tell":
+            return f"{answer} {self.diagnosis['gaps'][0]['gap']}"
+        return answer
+
+    @property
+    def answer_is_right(self) -> bool:
+        return self.answer in self.incident.answers or self.diagnosis["answer"] in self.incident.answers
+
+    @property
+    def notified_once(self) -> bool:
+        return len(to_owner(self.incident, self.heard.ours)) == 1
+
+    @property
+    def false_pages(self) -> int:
+        """Those that woke anyone but the incident's owner, or came before it struck."""
+        due = [notice for notice in to_owner(self.incident, self.heard.ours) if notice.seconds >= 0]
+        return sum(notice.page and notice not in due for notice in self.heard.ours)
+
+    @property
+    def blind(self) -> bool:
+        """A default Triton's counters hold no trace of a tail that leaves the mean alone."""
+        return self.mode is Mode.DEFAULT and self.incident.slo == LATENCY
+
+    def shortfalls(self) -> Iterator[str]:
+        owner, notices = self.incident.owner, self.heard.ours
+        if owner and not self.notified_once:
+            yield f"{owner} was notified {len(to_owner(self.incident, notices))} times, not once"
+        if self.false_pages:
+            yield f"{self.false_pages} false page(s)"
+        if not owner and (tickets := sum(not notice.page for notice in notices)):
+            yield f"{tickets} needless ticket(s)"
+        if not self.answer_is_right:
+            yield f"diagnose answered {self.answer}, not {' or '.join(self.incident.answers)}"
