@@ -73,12 +73,14 @@ def test_counts_hold_through_a_late_start_reloads_a_new_version_and_a_restart():
 
 
 @pytest.mark.parametrize("ensemble", [PIPELINE, SECOND_PIPELINE], ids=lambda model: model.name)
-def test_an_ensembles_failures_count_once_under_its_true_version(triton, ensemble):
+def test_an_ensembles_requests_count_once_under_its_true_version(triton, ensemble):
     watch, client = watching(triton)
+    client.send(ensemble, 8)  # until it fails, only the statistics move under its true version
+    until(lambda: watch.cycle(3).pair(model=ensemble.name), (8, 0))
     triton.steer("ranker", Behaviour(fail=0.25))
     client.send(ensemble, 20)
-    assert by_client(client, ensemble.name) == (20, 5)
-    until(lambda: watch.cycle().pair(model=ensemble.name), (20, 5))
+    assert by_client(client, ensemble.name) == (28, 5)
+    until(lambda: watch.cycle().pair(model=ensemble.name), (28, 5))
     found = watch.cycle().find("triton_requests_total", model=ensemble.name)
     assert {sample.labels["version"] for sample in found} == {str(ensemble.versions[0])}
 

@@ -21,25 +21,21 @@ class FrozenCounters:
         self._last: dict[VersionId, Values] = {}
 
     def thaw(self, page: MetricsPage, statistics: Mapping[VersionId, ModelStats] | None) -> MetricsPage:
-        moving = {
-            reporter[:2]
-            for reporter, report in page.reports.items()
-            if total(report.counters, nv.SUCCESS) or total(report.counters, nv.FAILURE)
-        }
+        # The flag freezes every model or none. One version may stand still by itself while its statistics
+        # move: an ensemble's, whose requests are counted under version 1.
+        if any(_has_requests(report.counters) for report in page.reports.values()):
+            self._suspects, self._last, self.replaced, self.blind = set(), {}, set(), set()
+            return page
         still = {
             reporter[:2]: reporter
             for reporter, report in sorted(page.reports.items(), key=lambda item: item[0], reverse=True)
-            if reporter[:2] not in moving and nv.SUCCESS in report.counters
+            if nv.SUCCESS in report.counters
         }
         reports, suspects, blind, last = dict(page.reports), set(), set(), {}
         for key, reporter in still.items():
             report, stats = reports[reporter], (statistics or {}).get(key)
             counters = _as_counters(stats) if stats else self._last.get(key, {})
-            if (
-                total(counters, nv.SUCCESS)
-                or total(counters, nv.FAILURE)
-                or total(report.counters, nv.SUMMARY_COUNT)
-            ):
+            if _has_requests(counters) or total(report.counters, nv.SUMMARY_COUNT):
                 suspects.add(key)
             # Statistics may run a moment ahead of the page, so one disagreement proves nothing.
             twice = key in suspects and (self._suspects is None or key in self._suspects)
@@ -50,6 +46,10 @@ class FrozenCounters:
                     blind.add(key)
         self._suspects, self._last, self.replaced, self.blind = suspects, last, last.keys() - blind, blind
         return replace(page, reports=reports)
+
+
+def _has_requests(counters: Values) -> bool:
+    return bool(total(counters, nv.SUCCESS) or total(counters, nv.FAILURE))
 
 
 def page_of(statistics: Mapping[VersionId, ModelStats]) -> MetricsPage:
