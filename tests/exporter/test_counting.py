@@ -195,3 +195,16 @@ def test_cache_lookups_load_time_and_a_reload_that_only_the_load_time_shows(trit
     assert page.sum("triton_cache_lookups_total", result="hit") == 7
     assert page.sum("triton_model_load_duration_seconds") == 2.5
     assert page.sum("triton_model_loads_total", start="reload") == 1
+
+
+@pytest.mark.parametrize(("load_time", "events"), [(1.234567, 14), (1.3, 24)])
+def test_the_load_time_tells_a_reopened_tunnel_from_a_restart(triton, server, load_time, events):
+    line = 'nv_model_load_duration_secs{model="a",version="1"} %s\n'
+    version, watch, triton.extra = triton.load("a"), Watch(server.url), line % 1.234567
+    watch.cycle()
+    version.succeed(10)
+    watch.cycle()
+    watch.cycle_with_ports_closed()
+    version.succeed(4)
+    triton.extra = line % load_time
+    assert watch.cycle().pair() == (events, 0)

@@ -66,9 +66,10 @@ def test_a_restart_shows_even_when_the_new_failures_outnumber_the_old():
     assert tally.increments.restarted
 
 
-def test_a_long_history_behind_a_port_that_opens_late_is_not_counted():
+@pytest.mark.parametrize("outcome", ["succeed", "fail"])
+def test_a_long_history_behind_a_port_that_opens_late_is_not_counted(outcome):
     triton = Simulation()
-    triton.load("a").succeed(1_000_000)
+    getattr(triton.load("a"), outcome)(1_000_000)
     tally = Tally(triton)
     tally.increments.missed(away=True, closed=True)
     assert tally.poll() == (0, 0)
@@ -131,3 +132,22 @@ def test_nothing_is_invented_and_nothing_that_was_visible_is_lost(release, steps
     tally.poll()
     assert tally.counted <= truth
     assert not watchful or +tally.counted == truth
+
+
+@pytest.mark.parametrize("keeps_failures", [True, False])
+def test_one_models_reload_does_not_replay_the_history_of_another(keeps_failures):
+    """Whether it happens out of sight, or in a release that drops an unloaded model's failures."""
+    triton, version, tally = busy()
+    other = triton.load("b")
+    other.succeed(20)
+    other.fail(5)
+    tally.poll()
+    other.unload()
+    if keeps_failures:
+        tally.increments.missed(away=True, closed=False)
+    else:
+        other.failures.clear()
+    triton.load("b").fail(2)
+    version.succeed(1)
+    assert tally.poll() == (11, 2)
+    assert tally.counted["b", "failed"] == 7

@@ -72,6 +72,19 @@ def test_counts_hold_through_a_late_start_reloads_a_new_version_and_a_restart():
         assert page.sum("triton_model_loads_total", version="1", start="cold") == 3
 
 
+def test_a_tunnel_that_reopens_does_not_replay_old_failures():
+    with Triton([PLAIN]) as triton:
+        watch, client = watching(triton)
+        triton.steer("plain", Behaviour(fail=0.25))
+        client.send(PLAIN, 20)
+        until(lambda: watch.cycle().pair(), (20, 5))
+        watch.cycle()
+        watch.cycle_with_ports_closed()
+        triton.steer("plain", Behaviour())
+        client.send(PLAIN, 4)
+        until(lambda: watch.cycle().pair(), (24, 5))
+
+
 @pytest.mark.parametrize("ensemble", [PIPELINE, SECOND_PIPELINE], ids=lambda model: model.name)
 def test_an_ensembles_requests_count_once_under_its_true_version(triton, ensemble):
     watch, client = watching(triton)

@@ -7,7 +7,7 @@ from collections import Counter
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from triton_obs.demo.process import TimedOut, wait_for
+from triton_obs.demo.process import TimedOut, free_port, wait_for
 from triton_obs.exporter.observer import Observer
 from triton_obs.exporter.render import render
 from triton_obs.exporter.settings import Target, Timing
@@ -96,6 +96,13 @@ class Watch:
             reading = Reading(render([self.page]).decode())
             self.increases.scrape(reading)
         return reading
+
+    def cycle_with_ports_closed(self):
+        """As when a tunnel to Triton is down."""
+        sources, (api, metrics) = self.observer._sources, (f"http://127.0.0.1:{free_port()}" for _ in "am")
+        sources.retarget(dataclasses.replace(self.target, api_url=api, metrics_url=metrics))
+        assert self.cycle().sum("triton_server_up") == 0
+        sources.retarget(self.target)
 
 
 class Spans:

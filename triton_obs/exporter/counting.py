@@ -10,7 +10,7 @@ from triton_obs.exporter.triton_sources import TritonSources
 from triton_obs.series.labels import Reason, SloSource
 from triton_obs.triton import metrics as nv
 from triton_obs.triton.messages import ModelStats
-from triton_obs.triton.metrics import VersionId, total
+from triton_obs.triton.metrics import MetricsPage, VersionId, total
 
 _POLLS_BEFORE_STATISTICS = 3  # Triton's two ports open a moment apart
 
@@ -47,7 +47,7 @@ class Counting:
         self._polls_without_page = 0
         self._statistics: Mapping[VersionId, ModelStats] | None = {} if from_zero else None
         self._load_times: dict[VersionId, float] = {}
-        self._replaced = False
+        self._replaced = self._was_closed = False
 
     def expect_new_process(self) -> None:
         self._replaced = True
@@ -59,6 +59,9 @@ class Counting:
             self._without_page = None
             if self._replaced:
                 self._increments.start_again()
+            if self._was_closed and self._is_same_process(page, statistics or {}):
+                self._increments.rule_out_restart()
+            self._was_closed = False
             counted.activities = self._increments.advance(self._frozen.thaw(page, statistics), now)
             counted.restarted, self._replaced = self._increments.restarted or self._replaced, False
             counted.from_statistics, counted.frozen = (
@@ -73,8 +76,19 @@ class Counting:
             away = sources.metrics.cause in ("refused", "unreachable") and not sources.up
             for increments in filter(None, (self._increments, self._without_page)):
                 increments.missed(away=away, closed=sources.closed)
+            self._was_closed |= sources.closed
         self._find_reloads(counted, statistics)
         return counted
+
+    def _is_same_process(self, page: MetricsPage, statistics: Mapping[VersionId, ModelStats]) -> bool:
+        """No two processes take the same time, to the nanosecond, to load a model or to fail its requests."""
+        return any(
+            0 < total(report.gauges, nv.LOAD_DURATION) == self._load_times.get(reporter[:2])
+            for reporter, report in page.reports.items()
+        ) or any(
+            key in statistics and 0 < old.inference_stats.fail.ns == statistics[key].inference_stats.fail.ns
+            for key, old in (self._statistics or {}).items()
+        )
 
     def _stand_in(self) -> Increments | None:
         self._polls_without_page += 1

@@ -4,7 +4,7 @@ Where the evidence allows two stories, this takes the one with fewer events: inv
 somebody, and Triton's counters have no start time to settle the matter.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -88,6 +88,10 @@ class Increments:
         self._away |= away
         self._closed |= closed
 
+    def rule_out_restart(self) -> None:
+        """Another source shows that the process behind the closed ports is the same."""
+        self._closed = False
+
     def start_again(self) -> None:
         """The next page is from another process, so all that it holds is new."""
         self._baselines.clear()
@@ -99,7 +103,7 @@ class Increments:
         self.restarted = self._is_new_process(reports)
         if self.restarted:
             self._baselines.clear()
-        if self._has_history and self._closed and _successes(reports) <= _FIRST_REQUESTS:
+        if self._has_history and self._closed and _requests(_counters(reports)) <= _FIRST_REQUESTS:
             self._has_history = False
         self._away = self._closed = False
 
@@ -118,7 +122,7 @@ class Increments:
                 del self._baselines[reporter]
         self._has_history &= page.truncated
         self._last_was_damaged = damaged
-        self._busiest = max(self._busiest, sum(total(a.counts, SUCCESS) for a in activities.values()))
+        self._busiest = max(self._busiest, _requests(activity.counts for activity in activities.values()))
         return activities
 
     def _activity(self, reporter: Reporter, report: Report, now: float, damaged: bool) -> Activity:
@@ -137,7 +141,7 @@ class Increments:
         reset |= is_back and not _stood_still(old, new)
         if reset:
             # Failures that have a reason outlive an unload.
-            survive = not baseline.vanished and "" not in old.get(FAILURE, {""})
+            survive = not (baseline.vanished or "" in old.get(FAILURE, {""}) or _reasons_fell(old, new))
             old = baseline.counters = {FAILURE: old[FAILURE]} if survive else {}
         baseline.seen, baseline.unloaded, baseline.vanished = now, not loaded, False
         # A line that is new after a damaged page may only have been unreadable, with a history behind it.
@@ -188,21 +192,28 @@ class Increments:
             for reporter, report in reports.items()
             if (baseline := self._baselines.get(reporter)) is not None
         ]
-        for old, new in pairs:
-            before, after = old.get(FAILURE, {}), new.get(FAILURE, {})
-            if before != after and any(why and count < before.get(why, 0) for why, count in after.items()):
-                return True  # nothing else lowers these
-        if not self._away or not self._baselines:
+        if not self._baselines or not (self._away or any(_reasons_fell(old, new) for old, new in pairs)):
             return False
         if any(total(new, SUCCESS) and _stood_still(old, new) for old, new in pairs):
             return False
-        return any(_fell(old, new, edges_too=False) for old, new in pairs) or (
-            self._closed and _successes(reports) <= _BURST_FACTOR * self._busiest
-        )
+        # One model's reload, taken for a restart, would count the whole history of the others again.
+        fallen = [new for old, new in pairs if _fell(old, new, edges_too=False)]
+        grown, burst = _requests(_counters(reports)) - _requests(fallen), _BURST_FACTOR * self._busiest
+        return grown <= max(burst, _FIRST_REQUESTS) if fallen else self._closed and grown <= burst
 
 
-def _successes(reports: Mapping[Reporter, Report]) -> float:
-    return sum(total(report.counters, SUCCESS) for report in reports.values())
+def _counters(reports: Mapping[Reporter, Report]) -> Iterable[Values]:
+    return (report.counters for report in reports.values())
+
+
+def _requests(counters: Iterable[Values]) -> float:
+    return sum(total(each, SUCCESS) + total(each, FAILURE) for each in counters)
+
+
+def _reasons_fell(old: Values, new: Values) -> bool:
+    """In every release so far, only a restart lowers failures that have a reason."""
+    before, after = old.get(FAILURE, {}), new.get(FAILURE, {})
+    return before != after and any(why and count < before.get(why, 0) for why, count in after.items())
 
 
 def _fell(old: Values, new: Values, *, edges_too: bool) -> bool:
