@@ -3,7 +3,7 @@
 import pytest
 
 from tests.exporter.stand_in import QUANTILES, drip, endless, hang, status
-from tests.exporter.watching import ALL, EVENTS, LATENCY, Reading, Watch
+from tests.exporter.watching import ALL, EVENTS, LATENCY, Reading, Watch, until
 from triton_obs.demo.process import free_port
 from triton_obs.exporter.render import render
 from triton_obs.exporter.states import cause_of
@@ -208,3 +208,37 @@ def test_the_load_time_tells_a_reopened_tunnel_from_a_restart(triton, server, lo
     version.succeed(4)
     triton.extra = line % load_time
     assert watch.cycle().pair() == (events, 0)
+
+
+def test_a_page_of_only_comments_is_a_triton_with_no_model(triton, server):
+    triton.release = "2.19.0"
+    server.faults["/v2"] = status(404)
+    server.faults["metrics"] = lambda handler: handler.send(triton.page().partition(b"nv_cpu")[0])
+    watch = Watch(server.url)
+    watch.cycle()
+    version = triton.load("a")
+    version.succeed(5)
+    assert watch.cycle().pair() == (5, 0)
+    version.unload()
+    assert watch.cycle().sum("triton_model_up") == 0
+
+
+def test_a_probe_of_an_api_that_is_off_is_not_an_outage(triton, server):
+    triton.load("a")
+    entries = ("{name: a, uptime: 99%, probe: true}",)
+    page = Watch(f"http://127.0.0.1:{free_port()}", f"{server.url}/metrics", entries=entries).cycle(3)
+    assert (page.sum("triton_model_up"), page.sum("triton_probe_success")) == (1, None)
+    assert page.labels("triton_probe_failure_info")["cause"] == "not_sent"
+
+
+@pytest.mark.parametrize(
+    "payload", ["", ", payload: {inputs: [{name: I, datatype: FP32, shape: [1], data: [2]}]}"]
+)
+def test_a_probe_that_fails_on_tls_is_not_an_outage(triton, server, payload):
+    triton.load("a")
+    entries = (f"{{name: a, uptime: 99%, probe: {{under: 30s{payload}}}}}",)
+    watch = Watch(server.url.replace("http", "https"), f"{server.url}/metrics", entries=entries)
+    until(
+        lambda: [one.labels["cause"] for one in watch.cycle().find("triton_probe_failure_info")], ["not_sent"]
+    )
+    assert watch.cycle().sum("triton_model_up") == 1

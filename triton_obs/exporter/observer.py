@@ -179,7 +179,8 @@ class Observer:
     def _record_models(self, ready: frozenset[VersionId] | None, now: float) -> None:
         sources = self._sources
         wanted = {model: entry.probe for model, entry in self._entries.items() if entry and entry.probe}
-        self._probes.launch(sources.api, {} if self._once else wanted, ready, sources.configs, now)
+        api = None if sources.api_is_off else sources.api
+        self._probes.launch(api, {} if self._once else wanted, ready, sources.configs, now)
         passes = self._probes.record(self._ledger)
         up = self._states.record(self._ledger, passes)
         fit = {model: is_up and bool(passes.get(model, True)) for model, is_up in up.items()}

@@ -16,6 +16,7 @@ from triton_obs.triton.messages import Tensor
 
 REQUEST_ID_PREFIX = "triton-obs-probe-"  # by which the trace receiver knows a probe
 MAX_ELEMENTS = 1 << 20  # in each input built from metadata; an image of 3 x 512 x 512 fits
+_OUR_FAULT = ("denied", "tls")  # the exporter's credentials say nothing of the model
 _FILLERS: dict[str, object] = {"BOOL": False, "BYTES": "probe"}
 
 
@@ -31,7 +32,7 @@ def send(api: TritonApi, model: str, version: str, probe: Probe, *, streams: boo
     try:
         request = json.loads(probe.payload) if probe.payload else _from_metadata(api, model, version, probe)
     except FetchError as error:
-        return Verdict(ProbeFailure.NOT_SENT if error.cause == "denied" else ProbeFailure.ERROR, str(error))
+        return Verdict(ProbeFailure.NOT_SENT if error.cause in _OUR_FAULT else ProbeFailure.ERROR, str(error))
     except ValueError as error:
         return Verdict(ProbeFailure.NOT_SENT, f"{error}; give the probe a payload")
     if streams:
@@ -42,9 +43,9 @@ def send(api: TritonApi, model: str, version: str, probe: Probe, *, streams: boo
     try:
         answer = api.infer(model, version, body, probe.under, stream=streams)
     except FetchError as error:
-        if error.cause == "denied":
+        if error.cause in _OUR_FAULT:
             return Verdict(ProbeFailure.NOT_SENT, str(error))
-        if error.cause in ("refused", "tls"):
+        if error.cause == "refused":
             return Verdict(ProbeFailure.ERROR, str(error))
         failure = ProbeFailure.SLOW if error.cause == "timeout" else ProbeFailure.ERROR
         return Verdict(failure, str(error), time.monotonic() - started, error.status)

@@ -107,7 +107,7 @@ class Probes:
 
     def launch(
         self,
-        api: TritonApi,
+        api: TritonApi | None,
         wanted: Mapping[str, Probe],
         ready: Set[VersionId] | None,
         configs: Mapping[VersionId, ModelConfig],
@@ -125,6 +125,8 @@ class Probes:
             if ready is not None and key not in ready:
                 watch.due, watch.flight = 0.0, None
                 self._conclude(model, watch, Verdict(ProbeFailure.NOT_LOADED, "the version is not loaded"))
+            elif api is None:
+                self._conclude(model, watch, Verdict(ProbeFailure.NOT_SENT, "Triton's HTTP API is off"))
             elif watch.flight is None and now >= watch.due and len(self._flights) < MAX_IN_FLIGHT:
                 # A little early, or an `every` that is a multiple of the interval would slip a whole cycle.
                 watch.due = now + watch.probe.every * 0.95

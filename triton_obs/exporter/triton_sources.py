@@ -79,6 +79,11 @@ class TritonSources:
         apart = urlsplit(self.target.api_url).netloc != urlsplit(self.target.metrics_url).netloc
         return apart and self._api_answered and self.metrics.cause == self.health.cause == "refused"
 
+    @property
+    def api_is_off(self) -> bool:
+        """As under --allow-http=false, where callers use gRPC."""
+        return self.health.cause == "refused" and not self._api_answered
+
     def retarget(self, target: Target) -> None:
         self.target, self.api = target, TritonApi(target.api_url, self._access)
 
@@ -137,8 +142,10 @@ class TritonSources:
 
     def _read_metrics(self, timeout: float) -> MetricsPage:
         url = self.target.metrics_url
-        page = self._reader.read(self._access.get(url, timeout))
-        if not page.reports and not page.server:
+        body = self._access.get(url, timeout)
+        page = self._reader.read(body)
+        # Before 22.09, a Triton with no GPU and no model loaded serves only its families' comments.
+        if not page.reports and not page.server and b"# HELP nv_" not in body:
             raise FetchError("invalid", f"{url} holds none of Triton's metrics; is the path /metrics?", 200)
         return page
 
