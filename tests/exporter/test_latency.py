@@ -255,3 +255,15 @@ def test_rejections_of_a_hung_model_do_not_wait_for_ever(triton, server):
     _, spans, watch = traced(triton, server, None)
     spans.arrive("a", rejected=50)
     assert watch.cycle(5).sum("triton_estimated_rejections_total") == 50
+
+
+@pytest.mark.parametrize("source", ["histogram", "traces"])
+def test_a_long_queue_timeout_is_bad_once_and_costs_no_good_event(triton, server, source):
+    config = ONNX | {"dynamic_batching": {"default_queue_policy": {"default_timeout_microseconds": 200_000}}}
+    version, spans, watch = traced(triton, server, 1, config, bounds=(99,) if source == "histogram" else ())
+    version.succeed(50)
+    version.fail(50, "REJECTED", 0.201)
+    spans.arrive("a", 50)
+    spans.arrive("a", 50, 0.201)
+    page = watch.cycle()
+    assert (page.pair(LATENCY), page.source(LATENCY)[0]) == ((100, 50), source)

@@ -50,6 +50,13 @@ class Evidence:
     def failures(self) -> float:
         return sum(self.outcomes.values()) - self.outcomes[Outcome.SUCCESS]
 
+    def failures_within(self, threshold: float) -> float:
+        """Those that may have been quick enough to pass for good events. A long wait in the queue was not."""
+        batching = self.config.dynamic_batching if self.config else None
+        policy = batching.default_queue_policy if batching and not batching.priority_queue_policy else None
+        timeouts_are_slow = policy is not None and policy.default_timeout_microseconds / 1e6 >= threshold
+        return self.failures - self.outcomes[Outcome.REJECTED] * timeouts_are_slow
+
     @property
     def uncounted_refusals(self) -> int:
         """Traced, and in no counter of Triton's."""

@@ -86,7 +86,7 @@ def _from_histogram(
     good = histogram.counts[histogram.edges.index(edge)]
     bad = histogram.counts[-1] - good
     if source is SloSource.HISTOGRAM:
-        good = max(0.0, good - evidence.failures)  # it times error responses too, and those are often quick
+        good = max(0.0, good - evidence.failures_within(threshold))  # it times error responses too
     return Measure(source, accuracy, reason, good + bad, bad)
 
 

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cache
 
 from triton_obs.exporter import measures
-from triton_obs.exporter.coverage import LONGEST_LAG, Coverage, Recent
+from triton_obs.exporter.coverage import LONGEST_LAG, Recent
 from triton_obs.exporter.evidence import Evidence
 from triton_obs.exporter.ledger import Ledger
 from triton_obs.exporter.measures import Measure
@@ -24,12 +24,14 @@ class _Reconciler:
         self._failed = Recent(LONGEST_LAG)  # a trace does not show that its request failed
 
     def apply(
-        self, measure: Measure, evidence: Evidence, coverage: Coverage, traced: int, now: float
+        self, measure: Measure, evidence: Evidence, threshold: float, traced: int, now: float
     ) -> Measure:
+        coverage = evidence.coverage
+        assert coverage is not None
         from_page = measure.source in _FROM_THE_PAGE
         self._counted.add(now, measure.events + evidence.failures if from_page else 0.0)
         share = 1.0 if coverage.complete else coverage.ratio or 0.0
-        self._failed.add(now, 0.0 if from_page else evidence.failures * share)
+        self._failed.add(now, 0.0 if from_page else evidence.failures_within(threshold) * share)
         repeats = self._counted.take(traced)
         if from_page or not measure.events:
             return measure
@@ -70,16 +72,15 @@ class SloCounts:
 
     def _latency(self, evidence: Evidence, objective: Objective, now: float) -> Measure:
         assert objective.under is not None
-        first_response = objective.kind == "first_response"
-        measure = measures.latency(evidence, float(objective.under), first_response=first_response)
-        coverage = evidence.coverage
-        if coverage is None:
+        first_response, threshold = objective.kind == "first_response", float(objective.under)
+        measure = measures.latency(evidence, threshold, first_response=first_response)
+        if evidence.coverage is None:
             return measure
         if objective.slo not in self._reconcilers:
             self._reconcilers[objective.slo] = _Reconciler()
         timings = evidence.timings(first_response=first_response)
         traced = timings.count if timings else 0
-        return self._reconcilers[objective.slo].apply(measure, evidence, coverage, traced, now)
+        return self._reconcilers[objective.slo].apply(measure, evidence, threshold, traced, now)
 
     def _whole(self, slo: str, measure: Measure) -> tuple[int, int]:
         """Rounds estimates, and carries what is left over, so that the totals stay unbiased."""
