@@ -5,8 +5,11 @@ import tracemalloc
 import pytest
 
 from tests.budget.pages import Rig, select, spec_of, total
-from triton_obs.exporter.budget import Limits
-from triton_obs.series import budget, exported, models
+from triton_obs.exporter.budget import Budget, Limits
+from triton_obs.exporter.page import Page, Sample
+from triton_obs.exporter.settings import Timing
+from triton_obs.series import budget, exported, gpu, models
+from triton_obs.spec import parse_spec
 
 EXACT = (exported.REQUESTS, exported.SLO_EVENTS, exported.SLO_BAD_EVENTS)
 FOLDED = 'model="__other__"'
@@ -176,3 +179,29 @@ def test_the_memory_of_departed_models_expires():
     finally:
         tracemalloc.stop()
     assert later < 1.25 * settled
+
+
+def kept(samples, spec, limit):
+    pages = Budget(Limits(limit), Timing(15, 0)).limit([Page("ml", "a", samples)], spec)
+    return {sample.metric for page in pages for sample in page.samples}
+
+
+def test_a_gpus_utilisation_outlasts_its_other_readings():
+    readings = (
+        gpu.UTILIZATION,
+        gpu.MEMORY_USED,
+        gpu.POWER,
+        gpu.POWER_LIMIT,
+        gpu.MEMORY_TOTAL,
+        gpu.TEMPERATURE,
+    )
+    samples = [Sample(metric, (f"{n}",) * len(metric.labels), 1) for metric in readings for n in range(8)]
+    assert kept(samples, spec_of("*"), 50) & {*readings} == {gpu.UTILIZATION, gpu.MEMORY_USED}
+
+
+def test_a_model_that_scales_to_zero_keeps_the_one_sign_that_it_is_down():
+    spec = parse_spec("apiVersion: triton-obs/v1\nmodels: [{name: m, uptime: 99%, scale_to_zero: true}]")
+    samples = [Sample(models.INSTANCES, ("m", "1", str(number)), 1) for number in range(50)]
+    assert models.LOAD_FAILURE in kept(
+        [*samples, Sample(models.LOAD_FAILURE, ("m", "1", "other"), 1)], spec, 50
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from triton_obs.exporter.budget.folding import Place, fold_of
 from triton_obs.exporter.page import Page, Sample
-from triton_obs.series import exported, gpu
+from triton_obs.series import exported, gpu, models
 from triton_obs.spec.model import Entry, Spec
 
 
@@ -18,7 +18,8 @@ class Tier(IntEnum):
     GLOB_SLO = auto()
     GPU_FAULTS = auto()  # what alerts read
     NAMED_REQUESTS = auto()
-    POD_DETAIL = auto()  # GPUs, for the most part
+    GPU_USE = auto()
+    POD_DETAIL = auto()  # the rest of the GPUs, for the most part
     REQUESTS = auto()
     NAMED_DETAIL = auto()
     DETAIL = auto()
@@ -38,10 +39,18 @@ def _names(*metrics: object) -> frozenset[str]:
 
 # Their totals stay exact under any budget.
 EXACT = _names(exported.REQUESTS, exported.SLO_EVENTS, exported.SLO_BAD_EVENTS)
-_HEALTH = _names(
-    exported.SERVER_UP, exported.SPEC_INFO, exported.SPEC_LOADED, exported.SOURCE_SUCCESS, gpu.POD_INFO
-)
-_GPU_FAULTS = _names(gpu.XID_ERRORS, gpu.ECC_ERRORS, gpu.ROW_REMAP_FAILED, gpu.MEMORY_USED_RATIO)
+_POD_TIERS = {
+    metric.name: tier
+    for tier, metrics in {
+        Tier.HEALTH: (
+            *(exported.SERVER_UP, exported.SPEC_INFO, exported.SPEC_LOADED),
+            *(exported.SOURCE_SUCCESS, gpu.POD_INFO),
+        ),
+        Tier.GPU_FAULTS: (gpu.XID_ERRORS, gpu.ECC_ERRORS, gpu.ROW_REMAP_FAILED, gpu.MEMORY_USED_RATIO),
+        Tier.GPU_USE: (gpu.GPU_INFO, gpu.UTILIZATION, gpu.MEMORY_USED),
+    }.items()
+    for metric in metrics
+}
 _SLO = _names(
     exported.SLO_EVENTS,
     exported.SLO_BAD_EVENTS,
@@ -64,18 +73,15 @@ class Ranking:
     def group(self, page: Page, sample: Sample) -> Group:
         name = sample.metric.name
         if not is_of_model(sample):
-            if name in _HEALTH or not page.pod:
-                return Group(Tier.HEALTH, page.namespace, page.pod)
-            return Group(
-                Tier.GPU_FAULTS if name in _GPU_FAULTS else Tier.POD_DETAIL, page.namespace, page.pod
-            )
+            tier = _POD_TIERS.get(name, Tier.POD_DETAIL) if page.pod else Tier.HEALTH
+            return Group(tier, page.namespace, page.pod)
         key = page.namespace, sample.labels[0]
         if key not in self._entries:
             self._entries[key] = self._spec.entry_for(page.namespace or None, sample.labels[0])
         entry = self._entries[key]
         named = entry is not None and not entry.is_glob
-        # The uptime of a model that scales to zero is judged by its state.
-        if entry and (name in _SLO or (entry.scale_to_zero and name == exported.MODEL_STATE.name)):
+        # The uptime of a model that scales to zero is judged by its failures to load.
+        if entry and (name in _SLO or (entry.scale_to_zero and name == models.LOAD_FAILURE.name)):
             return Group(Tier.NAMED_SLO if named else Tier.GLOB_SLO, *key)
         if name in EXACT:
             return Group(Tier.NAMED_REQUESTS if named else Tier.REQUESTS, *key)
