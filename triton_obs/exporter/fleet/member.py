@@ -40,6 +40,7 @@ class Member:
         from_zero: bool,
     ) -> None:
         self._pod, self._target = pod, target
+        self._was_listed = True  # at the last poll
         self._gpus = GpuJoin(pod.spec.node_name)
         metadata = PodMetadata(self._describe, observing.join.pod_labels, observing.join.metric_tags)
         self._observer = Observer(
@@ -55,15 +56,18 @@ class Member:
     def follow(self, pod: KubePod, target: Target, dcgm: SharedDcgm | None) -> None:
         """A StatefulSet's pod comes back under its name, perhaps on another node, and its series carry on."""
         if (pod.metadata.uid, target) != (self._pod.metadata.uid, self._target):
-            self._observer.retarget(target)
+            # While the API was away, its successor at the same address may have been counted already.
+            if self._was_listed or target != self._target:
+                self._observer.retarget(target)
             self._gpus.start_over(pod.spec.node_name)
         self._gpus.read_dcgm_with(dcgm.read if dcgm else None)
         self._pod, self._target = pod, target
 
-    def observe(self, spec: Spec, *, address_is_sure: bool) -> Page:
-        """Silence at an address that the pod may have left says nothing about its models."""
-        page = self._observer.cycle(spec)
-        if address_is_sure or any(s.metric is exported.SERVER_UP and s.value for s in page.samples):
+    def observe(self, spec: Spec, *, listed: bool, answers_kubelet: bool) -> Page:
+        """Silence says nothing of the models if the pod may have moved, or if only we cannot reach it."""
+        page, self._was_listed = self._observer.cycle(spec), listed
+        silence_is_down = listed and not answers_kubelet
+        if silence_is_down or any(s.metric is exported.SERVER_UP and s.value for s in page.samples):
             return page
         return Page(page.namespace, page.pod, [s for s in page.samples if s.metric not in _VERDICTS])
 

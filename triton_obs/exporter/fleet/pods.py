@@ -35,6 +35,10 @@ class Variable(_Message):
     value: str = ""
 
 
+class Check(_Message):
+    http_get: _Message | None = None
+
+
 class Container(_Message):
     name: str = ""
     image: str = ""
@@ -42,6 +46,7 @@ class Container(_Message):
     args: tuple[str, ...] = ()
     ports: tuple[Port, ...] = ()
     env: tuple[Variable, ...] = ()
+    readiness_probe: Check | None = None
 
     @property
     def command_line(self) -> str:
@@ -67,6 +72,7 @@ class ContainerState(_Message):
 
 class ContainerStatus(_Message):
     name: str = ""
+    ready: bool = False
     state: ContainerState = msgspec.field(default_factory=ContainerState)
 
 
@@ -102,6 +108,12 @@ class KubePod(_Message):
         if plain.is_link_local or plain.is_multicast or plain.is_unspecified:
             return None
         return f"[{address}]" if address.version == 6 else str(address)
+
+    def answers_kubelet(self, container: Container) -> bool:
+        """A container with no probe, or one that only connects, is Ready even while it hangs."""
+        if container.readiness_probe is None or container.readiness_probe.http_get is None:
+            return False
+        return any(each.ready for each in self.status.container_statuses if each.name == container.name)
 
     def started_after(self, container: Container, moment: float) -> bool:
         """Whether the container is known not to have been running at that Unix time."""

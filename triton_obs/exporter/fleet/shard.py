@@ -62,7 +62,7 @@ class Fleet:
             self._dcgms.update(sighting.pod for sighting in dcgm.sightings().values())
 
         states: dict[_Key, PodState] = {}
-        observed: dict[_Key, Sighting] = {}
+        observed: dict[_Key, tuple[Sighting, Container]] = {}
         for key, sighting in self._discoveries[Role.TRITON].sightings().items():
             pod = sighting.pod
             container = triton_container(pod, assume=bool(self._settings.tritons.selectors))
@@ -73,7 +73,7 @@ class Fleet:
             elif pod.host is None:
                 states[key] = PodState.NO_ADDRESS
             else:
-                states[key], observed[key] = PodState.OBSERVED, sighting
+                states[key], observed[key] = PodState.OBSERVED, (sighting, container)
                 self._follow(pod, container)
         self._last_listed = listed if self._discoveries[Role.TRITON].succeeded else None
 
@@ -91,20 +91,21 @@ class Fleet:
             self._members[pod.key] = Member(pod, target, self._observing, self._clock, from_zero=young)
         self._members[pod.key].follow(pod, target, self._dcgms.on(pod.spec.node_name))
 
-    def _observe(self, sightings: Mapping[_Key, Sighting], spec: Spec) -> list[Page]:
+    def _observe(self, sightings: Mapping[_Key, tuple[Sighting, Container]], spec: Spec) -> list[Page]:
         """One pod after another, but none is waited for beyond its part of a quarter of the interval.
 
         So any number of them may hang without making the cycle late, which no pool of a fixed size can
         promise, and the healthy ones do not all compete for the CPU while their timeouts run.
         """
         pages: dict[_Key, Page] = {}
-
         durations: dict[_Key, float] = {}
 
         def observe(key: _Key) -> None:
-            started = time.monotonic()
+            started, (sighting, container) = time.monotonic(), sightings[key]
             try:
-                pages[key] = self._members[key].observe(spec, address_is_sure=sightings[key].fresh)
+                pages[key] = self._members[key].observe(
+                    spec, listed=sighting.fresh, answers_kubelet=sighting.pod.answers_kubelet(container)
+                )
             except Exception:  # one pod must not take the others with it
                 _log.exception("%s/%s: the cycle failed", *key)
             durations[key] = time.monotonic() - started
