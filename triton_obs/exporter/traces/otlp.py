@@ -1,6 +1,6 @@
 """OTLP's two encodings, decoded to the few fields that Triton's spans are judged by."""
 
-from typing import Annotated, Any
+from typing import Annotated, cast
 
 import msgspec
 
@@ -98,15 +98,12 @@ def _from_protobuf(body: bytes) -> list[Span]:
             span.span_id[:16].hex(),
             span.parent_span_id[:16].hex(),
             span.name,
-            [_attribute(item.key, item.value) for item in span.attributes],
-            [Event(event.time_unix_nano, event.name) for event in span.events],
+            # Not copied: they have the fields of Attribute and Event. A slice is quicker to walk.
+            cast("list[Attribute]", span.attributes[:]),
+            cast("list[Event]", span.events[:]),
         )
         for resource in export.resource_spans
         for scope in resource.scope_spans
         for span in scope.spans
         if span.span_id
     ]
-
-
-def _attribute(key: str, value: Any) -> Attribute:
-    return Attribute(key, Value(value.string_value, value.int_value))
