@@ -242,3 +242,20 @@ def test_a_probe_that_fails_on_tls_is_not_an_outage(triton, server, payload):
         lambda: [one.labels["cause"] for one in watch.cycle().find("triton_probe_failure_info")], ["not_sent"]
     )
     assert watch.cycle().sum("triton_model_up") == 1
+
+
+def test_without_its_configuration_an_ensemble_is_known_by_its_load_time(triton, server):
+    server.faults["/v2"] = status(404)
+    for model, seconds in (("ensemble", 0), ("step", 1.5)):
+        triton.load(model).fail(6, "OTHER")
+        triton.extra += f'nv_model_load_duration_secs{{model="{model}",version="1"}} {seconds}\n'
+    page = Watch(server.url, once=True).cycle()
+    assert (page.pair(model="ensemble"), page.pair(model="step")) == ((3, 3), (6, 6))
+
+
+def test_a_named_model_that_was_unloaded_is_still_down_for_a_new_exporter(triton, server):
+    for model in ("named", "passing"):
+        triton.load(model).unload()
+    page = Watch(server.url, entries=(ALL, "{name: named, uptime: 99%}")).cycle(2)
+    assert page.sum("triton_model_up", model="named") == 0
+    assert "passing" not in page.text

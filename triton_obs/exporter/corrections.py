@@ -89,7 +89,7 @@ class Ensembles:
         ready: Set[VersionId] | None,
         release: Release | None,
     ) -> None:
-        versions: dict[str, list[str]] = {key[0]: [] for key, config in configs.items() if config.is_ensemble}
+        versions: dict[str, list[str]] = {model: [] for model in _ensembles(activities, configs)}
         for model, version in activities if versions else ():
             if model in versions:
                 versions[model].append(version)
@@ -112,3 +112,20 @@ class Ensembles:
             ahead[model] = 2 * failures - doubled
             home.counts.setdefault(nv.FAILURE, {})["OTHER"] = failures
         self._ahead = ahead
+
+
+def _ensembles(
+    activities: Mapping[VersionId, Activity], configs: Mapping[VersionId, ModelConfig]
+) -> set[str]:
+    """By their configuration, else by a load time that stays zero while their steps' does not."""
+    known = {model for (model, _), config in configs.items() if config.is_ensemble}
+    if activities.keys() <= configs.keys():
+        return known
+    times = [
+        (model, total(activity.gauges, nv.LOAD_DURATION))
+        for (model, _), activity in activities.items()
+        if nv.LOAD_DURATION in activity.gauges
+    ]
+    timed = {model for model, seconds in times if seconds}
+    untimed = {model for model, _ in times} - timed - {model for model, _ in configs}
+    return known | untimed if timed else known

@@ -1,5 +1,6 @@
 """Which versions a Triton serves, has served or failed to load."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -71,8 +72,9 @@ class States:
         rows = {(row.name, row.version): row for row in index or ()}
         if index is not None:
             self._listed = {row.name for row in index}
-        for key in ready | {key for key, row in rows.items() if _state_of(row) is not ModelState.UNLOADED}:
-            self.versions.setdefault(key, _Version(None, now))
+        # What was unloaded before we watched expires at once, unless the spec names it.
+        for key in ready | {key for key, row in rows.items() if row.state}:
+            self.versions.setdefault(key, _Version(None, -math.inf))
 
         for key, version in self.versions.items():
             if key in ready:
