@@ -9,7 +9,7 @@ from tests.dashboards import viewer
 from triton_obs.bundle.rules import traffic as rules
 from triton_obs.demo import backfill
 from triton_obs.demo.prometheus import Prometheus
-from triton_obs.series import exported, recorded, traffic
+from triton_obs.series import exported, operations, recorded, traffic
 from triton_obs.spec import parse_spec
 
 pytestmark = pytest.mark.slow
@@ -112,12 +112,38 @@ THRESHOLDS = [
 ]
 
 
+def pod(name, up, model=None, polled=True):
+    key = {"namespace": "rolled", "pod": name}
+    yield gauge(exported.SERVER_UP, up, **key)
+    if polled:
+        yield gauge(exported.SOURCE_SUCCESS, up, source="metrics", **key)
+    if model:
+        yield gauge(exported.MODEL_UP, up, model=model, **key)
+
+
+PODS = [
+    *pod("serving", 1, "updated"),
+    *pod("never-started", 0),
+    # As the fleet exporter reports them.
+    *pod("just-left", 0, "updated", polled=False),
+    *pod("left-hours-ago", 0, polled=False),
+    *(
+        gauge(name, value, namespace="rolled", model=model, **labels)
+        for model, down in (("updated", 0), ("without-pods", 1))
+        for name, value, labels in (
+            (operations.MODEL_OWNER, 1, {"owner": "other"}),
+            (recorded.MODEL_DOWN, down, {}),
+        )
+    ),
+]
+
+
 @pytest.fixture(scope="module")
 def prometheus(prometheus_suite):
     slos = [family for model, (_, state) in VERDICTS.items() for family in slo(model, **state)]
-    owner = gauge("triton_model:owner:info", 1, model="healthy", owner="team")
+    owner = gauge(operations.MODEL_OWNER, 1, model="healthy", owner="team")
     with Prometheus(suite=prometheus_suite, flags=backfill.FLAGS) as server:
-        backfill.backfill(server.url, [*slos, owner, *LATENCIES, *THRESHOLDS])
+        backfill.backfill(server.url, [*slos, owner, *LATENCIES, *THRESHOLDS, *PODS])
         yield server
 
 
@@ -134,6 +160,14 @@ def test_verdicts(prometheus):
     assert rows["healthy"]["data, of 30 days"] == ("30.0 days", "text")
     assert rows["never-called"]["budget left"] == rows["lost"]["burn, 1h"] == ("No data", "purple")
     assert rows["one-replica-blind"]["evidence"] == ("blind", "purple")
+
+
+def test_a_pod_that_has_left_is_not_down_but_a_model_without_pods_is(prometheus):
+    opened = viewer.Viewer(viewer.dashboards(SPEC)["on-call"], prometheus, NOW, namespace="rolled")
+    rows = opened.run(viewer.panel(opened.dashboard, "Restarts")["targets"][0])
+
+    assert (opened.value("Tritons down"), opened.value("Models down")) == (1, 1)
+    assert {labels["pod"] for labels, _ in rows} == {"serving", "never-started", "just-left"}
 
 
 @pytest.mark.parametrize("name", ["executive", "on-call", "debug"])

@@ -20,6 +20,7 @@ from triton_obs.bundle.dashboards.terms import (
     FAILED,
     FLEET,
     MOST_LINES,
+    POLLED,
     VERSION_KEY,
     by,
     chosen,
@@ -31,7 +32,7 @@ from triton_obs.bundle.dashboards.terms import (
     top,
 )
 from triton_obs.bundle.promql import labels, select
-from triton_obs.bundle.rules.terms import MODEL, SLO
+from triton_obs.bundle.rules.terms import MODEL, POD, SLO
 from triton_obs.series import exported, models, traffic
 from triton_obs.series import recorded as slo_series
 from triton_obs.series.labels import MODEL_KEY, SLO_KEY, ModelState, Outcome
@@ -86,6 +87,11 @@ def _runbook(spec: Spec) -> list[Json]:
 def _sight(spec: Spec) -> list[Panel]:
     """An empty list of alerts means something only while these are in order."""
     clock = select(slo_series.CLOCK, chosen_or_unset("cluster"), group="counts")
+    # Once its last pod has gone no exporter names a model, and only the rules remember it.
+    down = (
+        f"1 - {by('max', MODEL_KEY, FLEET.gauge(exported.MODEL_UP))}\n"
+        f"or {recorded(slo_series.MODEL_DOWN, by=MODEL_KEY)}"
+    )
     return [
         stat(
             "Rules last ran",
@@ -96,15 +102,15 @@ def _sight(spec: Spec) -> list[Panel]:
         ),
         stat(
             "Tritons down",
-            "How many servers do not answer their exporter? One that has just been removed counts briefly.",
+            "How many servers do not answer their exporter? Pods that have been removed do not count.",
             formats.FAULTS,
-            f"sum(1 - {FLEET.gauge(exported.SERVER_UP)})",
+            f"sum(1 - {FLEET.gauge(exported.SERVER_UP)}\nand on {POD} {POLLED})",
         ),
         stat(
             "Models down",
             "How many models have no replica that can serve? Those unloaded on purpose count too.",
             formats.FAULTS,
-            f"sum(1 - {by('max', MODEL_KEY, FLEET.gauge(exported.MODEL_UP))})",
+            f"sum({down})",
         ),
         slos.tile(spec, slos.Verdict.UNMEASURED),
     ]

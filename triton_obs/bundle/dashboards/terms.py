@@ -109,13 +109,15 @@ class Scope:
         return owned(each_pod) if "model" in metric.labels else f"({each_pod}\n  and on {POD} {self.pods})"
 
 
+# The pods that are still there. For a day, the fleet exporter calls one that has left down.
+POLLED = select(exported.SOURCE_SUCCESS, *chosen("cluster", "namespace"), source="metrics")
 FLEET = Scope(
     MODEL_KEY,
     # A Triton that has named no model, as when it never started, may be the one that is sought.
     query(
         "(<<serving>>\n  or <<servers>> unless on <<pod>> <<any_model>>)",
         serving=owned(select(exported.MODEL_UP, *chosen(*MODEL_KEY))),
-        servers=select(exported.SERVER_UP, *chosen("cluster", "namespace")),
+        servers=POLLED,
         pod=POD,
         any_model=select(exported.MODEL_UP, *chosen("cluster", "namespace")),
     ),
