@@ -21,6 +21,7 @@ from tests.chart.rig import (
     template,
     values,
 )
+from tests.dashboards import viewer
 from tests.inject.workloads import DEPLOYMENT, injected
 from triton_obs import bundle
 from triton_obs.demo.alertmanager import all_routes, stack_config
@@ -106,8 +107,8 @@ def test_rules_differ_only_in_the_base_of_their_links(spec_text, own, runbooks, 
     found = template(4, *values(tmp_path, spec_text, **own))
 
     assert installed_rules(found) == rules_of(replace(spec, links=links))
-    link = f"{runbooks}/${{__data.fields.alertname}}"
-    assert (link in json.dumps(dashboards(found))) == bool(runbooks)
+    expected = viewer.dashboards(replace(spec, links=links))
+    assert dashboards(found) == {f"triton-obs-{name}.json": each for name, each in expected.items()}
 
 
 def test_all_that_prometheus_selects_has_the_release_label():

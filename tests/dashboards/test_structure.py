@@ -4,6 +4,7 @@ import itertools
 import re
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import promql_parser
 import pytest
@@ -11,6 +12,8 @@ import pytest
 from tests.dashboards import viewer
 from triton_obs.bundle.dashboards import dashboard_files
 from triton_obs.bundle.yaml_text import NOTICE
+from triton_obs.runbooks import pages
+from triton_obs.runbooks.blanks import blanks_in
 from triton_obs.spec import Links, Sources, default_spec, load_spec
 
 SPEC = load_spec(Path(__file__).parents[2] / "examples/production.yaml")
@@ -101,6 +104,23 @@ def test_links_lead_to_dashboards_and_keep_time_and_filters(dashboard):
         assert set(FILTERS) <= carried <= set(variables(target))
 
 
+def test_an_alerts_row_opens_its_runbook_with_every_blank_filled_in():
+    alerts = viewer.panel(DASHBOARDS["on-call"], "Firing alerts")
+    columns = alerts["transformations"][-1]["options"]["indexByName"]
+    runbook, _ = viewer.data_links(alerts)
+    link = viewer.VARIABLE.sub(lambda found: found[2].removeprefix("__data.fields."), runbook)
+    asked = dict(parse_qsl(urlsplit(link).query))
+
+    assert urlsplit(link).path.endswith("/alertname")
+    assert list(asked) == blanks_in("".join(pages().values()))
+    assert set(asked.values()) <= columns.keys()
+
+
+@each_dashboard
+def test_a_link_without_a_data_source_opens_grafanas_default(dashboard):
+    assert dashboard["templating"]["list"][0]["current"] == {"text": "default", "value": "default"}
+
+
 def test_outside_sources_show_only_where_the_spec_names_them():
     def outside(spec):
         debug = viewer.dashboards(spec)["debug"]
@@ -122,6 +142,6 @@ def test_users_text_is_no_variable():
     dashboards = viewer.dashboards(spec)
     runbook, _ = viewer.data_links(viewer.panel(dashboards["on-call"], "Firing alerts"))
     assert runbook.startswith("https://[::1]/%24model/")
-    assert used(runbook) == {"__data.fields.alertname"}
+    assert all(name.startswith("__data.fields.") for name in used(runbook))
     [target] = viewer.panel(dashboards["debug"], "Gateway retries")["targets"]
     assert used(target["expr"]) == DURATIONS

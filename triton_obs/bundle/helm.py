@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from triton_obs.bundle import helm_spec
+from triton_obs.bundle.dashboards.navigation import RUNBOOK_OF_ROW
 from triton_obs.bundle.helm_routing import alertmanager_config
 from triton_obs.bundle.yaml_text import yaml_text
 from triton_obs.spec.model import Spec
@@ -23,6 +24,7 @@ def values_file(spec: Spec, files: Mapping[str, str]) -> str:
         "links": {
             "grafana": _in_template(spec.links.grafana or ""),
             "runbooks": _in_template(spec.links.runbooks or "runbooks"),
+            "runbookOfRow": RUNBOOK_OF_ROW,
         },
         "rules": [
             {"name": name, "text": text} for name, text in _named(files, "recording_rules/", "alerts/")

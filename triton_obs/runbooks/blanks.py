@@ -5,7 +5,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
-BLANKS = ("namespace", "model", "workload", "pod", "node", "gpu")
+# Each with the alerts' label that it stands for.
+BLANKS = {name: name for name in ("namespace", "model", "workload", "pod", "node")} | {"gpu": "gpu_uuid"}
 
 _BLANK = rf'(=?)"\$({"|".join(BLANKS).upper()})"'
 

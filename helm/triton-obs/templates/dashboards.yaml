@@ -1,11 +1,12 @@
 {{- if .Values.dashboards.enabled }}
 {{- include "triton-obs.load" . }}
 {{- $runbooks := include "triton-obs.runbooksBase" . }}
+{{- $rest := .generated.links.runbookOfRow }}
 {{- range .generated.dashboards }}
 {{- $text := .text }}
 {{- if $runbooks }}
-{{- $link := printf `"url":"%s/${__data.fields.alertname}"` $runbooks }}
-{{- $text = regexReplaceAllLiteral `"url":"[^"]*/\$\{__data\.fields\.alertname\}"` $text $link }}
+{{- $link := printf `"url":"%s%s"` $runbooks $rest }}
+{{- $text = regexReplaceAllLiteral (printf `"url":"[^"]*%s"` (regexQuoteMeta $rest)) $text $link }}
 {{- /* A spec without links.runbooks leaves the list of links empty. */}}
 {{- $column := `"options":"alertname"},"properties":[{"id":"links","value":` }}
 {{- $text = replace (print $column "[]") (print $column `[{"title":"Runbook",` $link `,"targetBlank":true}]`) $text }}

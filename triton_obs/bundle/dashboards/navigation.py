@@ -7,6 +7,7 @@ from triton_obs.bundle.dashboards.grafana import Json
 from triton_obs.bundle.dashboards.panels import MIN_STEP, PROMETHEUS, legend
 from triton_obs.bundle.dashboards.terms import VERSION_KEY, Scope, by, chosen, owned
 from triton_obs.bundle.promql import labels, query, select
+from triton_obs.runbooks.blanks import BLANKS
 from triton_obs.series import exported, gpu, operations
 from triton_obs.series.labels import MODEL_KEY, ModelState
 
@@ -27,12 +28,24 @@ EXECUTIVE = Board("executive", "Executive", "Are the promises kept, and at what 
 ON_CALL = Board("on-call", "On-call", "What is wrong, for whom, and where? Read downwards.", "3h", "1m")
 DEBUG = Board("debug", "Debug", "Why is this model slow or failing?", "1h", "1m")
 
+# What follows the runbooks' base in a link from a row of alerts. The query fills the page's blanks.
+RUNBOOK_OF_ROW = "/${__data.fields.alertname}?" + "&".join(
+    f"{blank}=${{__data.fields.{label}:percentencode}}" for blank, label in BLANKS.items()
+)
+
 _FILTERS = ("cluster", "namespace", "owner", "model")
 
 
 def variables(board: Board) -> list[Json]:
     """Each list is narrowed by the choices before it."""
-    datasource = {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"}
+    datasource = {
+        "type": "datasource",
+        "name": "datasource",
+        "label": "Data source",
+        "query": "prometheus",
+        # An alert's link names none, and Grafana would take the first by name.
+        "current": {"text": "default", "value": "default"},
+    }
     lists = {
         name: _choice(name, select(operations.MODEL_OWNER, *chosen(*_FILTERS[:position])))
         for position, name in enumerate(_FILTERS)

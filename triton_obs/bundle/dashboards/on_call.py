@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from triton_obs.bundle.dashboards import formats, on_call_platform, slos
 from triton_obs.bundle.dashboards.grafana import Json, Panel, Section
-from triton_obs.bundle.dashboards.navigation import DEBUG, from_row, from_series
+from triton_obs.bundle.dashboards.navigation import DEBUG, RUNBOOK_OF_ROW, from_row, from_series
 from triton_obs.bundle.dashboards.panels import (
     MODEL_NAME,
     NO_PERCENTILES,
@@ -59,7 +59,8 @@ def _alerts(spec: Spec) -> Panel:
         ours = ('alertname=~"Triton.*"', chosen_or_unset("cluster"), chosen_or_unset("namespace"))
         return select("ALERTS", *ours, *matchers, alertstate="firing")
 
-    shown = ("severity", "alertname", "model", "slo", "pod", "node", "owner", "namespace", "cluster")
+    subject = ("model", "slo", "workload", "pod", "node", "gpu_uuid")
+    shown = ("severity", "alertname", *subject, "owner", "namespace", "cluster")
     of_models = firing('model!=""', *chosen("owner", "model"))
     of_platform = firing('model=""')
     return table(
@@ -81,7 +82,7 @@ def _runbook(spec: Spec) -> list[Json]:
         return []  # the Helm chart fills this in, as it knows where it serves them
     # Grafana would take $x, ${x} and [[x]] in the user's URL for variables.
     base = quote(spec.links.runbooks, safe=":/?#@!&'()*+,;=%[]").replace("[[", "%5B%5B")
-    return [{"title": "Runbook", "url": f"{base}/${{__data.fields.alertname}}", "targetBlank": True}]
+    return [{"title": "Runbook", "url": base + RUNBOOK_OF_ROW, "targetBlank": True}]
 
 
 def _sight(spec: Spec) -> list[Panel]:
