@@ -59,7 +59,8 @@ dcgm:
   namespace: gpu-operator  # where dcgm-exporter runs. Empty: there is none
   # A Service that reaches the dcgm-exporter of the caller's own node. Made once sidecars.namespaces lists any.
   service: true
-  podLabel: app=nvidia-dcgm-exporter
+  # KEY=VALUE of its pods. Empty: the exporter knows the usual ones, and the Service takes the GPU Operator's.
+  podLabel: ""
 
 # An AlertmanagerConfig with the spec's routes and inhibitions.
 routing:

@@ -205,12 +205,13 @@ def test_a_broken_triton_pages_its_owner_and_the_link_leads_to_the_runbook(clust
             )
             return of_kind(objects(cluster.helm(3, "template", *RELEASE, *flags)), "Pod")[0]
 
-        passed = "rules: ok\nexporter: ok\nrunbooks: ok\nrouting: ok\n"
+        passed = "rules: ok\nexporter: ok\ntritons: ok\nrunbooks: ok\nrouting: ok\n"
         assert helm_test(image, test_pod(prometheus.url), runbooks, 60) == (0, passed)
         # As a Prometheus that selects another release label: it has neither the rules nor the targets.
         with Prometheus(suite=PROMETHEUS_3) as unaware:
             status, said = helm_test(image, test_pod(unaware.url), runbooks, 0)
         assert (status, said.count("Set prometheusRelease")) == (1, 2)
+        assert "No Triton is found" in said
 
 
 def test_the_sidecar_needs_no_config_map_and_its_container_outlives_the_exporter(image, triton):

@@ -1,6 +1,7 @@
 """What real Helm renders, without a cluster."""
 
 import json
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -146,7 +147,29 @@ def test_the_dcgm_service_is_node_local_and_is_the_one_that_inject_names():
     [port], metadata = service["spec"]["ports"], service["metadata"]
 
     assert service["spec"]["internalTrafficPolicy"] == "Local"
+    assert service["spec"]["selector"] == {"app": "nvidia-dcgm-exporter"}
     assert f"http://{metadata['name']}.{metadata['namespace']}.svc:{port['port']}/metrics" == DCGM_URL
+
+
+def test_one_label_leads_the_exporter_and_the_service_to_dcgm_exporter():
+    found = template(4, "--set=sidecars.namespaces={search}", "--set=dcgm.podLabel=k8s-app=dcgm")
+    [exporter], [service] = of_kind(found, "Deployment", "exporter"), of_kind(found, "Service", "dcgm")
+
+    assert "--dcgm-selector=k8s-app=dcgm" in pod_of(exporter)["spec"]["containers"][0]["args"]
+    assert service["spec"]["selector"] == {"k8s-app": "dcgm"}
+
+
+def test_an_old_exporter_stays_until_the_rules_have_seen_its_successors_counts():
+    [exporter] = of_kind(template(4), "Deployment", "exporter")
+    [advised] = re.findall(
+        r"minReadySeconds: (\d+)", (CHECKOUT / "docs/fleet.md").read_text(encoding="utf-8")
+    )
+    assert exporter["spec"]["minReadySeconds"] == int(advised)
+
+
+def test_values_left_blank_are_empty(generation, tmp_path):
+    blank = dict.fromkeys(("commonLabels", "nodeSelector", "tolerations", "generated"))
+    assert template(generation, *values(tmp_path, **blank)) == template(generation)
 
 
 @pytest.mark.parametrize(
@@ -189,6 +212,8 @@ def test_a_real_alertmanager_routes_another_namespaces_page(spec_text, receivers
         ({"routing": routed("chat")}, 'none named "default"'),
         ({"runbooks": {"ingress": {"enabled": True}}}, "runbooks.ingress.host"),
         ({"exporter": {"shard": 2}}, "shard"),
+        ({"exporter": {"shards": None}}, "shards"),
+        ({"dcgm": None}, "missing property 'dcgm'"),
         ({"links": {"grafana": "http://{{ x }}"}}, "grafana"),
         ({"image": {"repository": "example.com/triton-obs:1"}}, "repository"),
     ],

@@ -54,6 +54,14 @@ def exporter():
     return None
 
 
+def tritons():
+    if query(f"{exported.SERVER_UP} == 1"):
+        return None
+    if query(f'{exported.SOURCE_SUCCESS}{{source="metrics"}} == 0'):
+        return f"No Triton answers its exporter. {exported.SOURCE_FAILURE} says why; check NetworkPolicies."
+    return "No Triton is found. If one runs, set exporter.selectors to its pod's labels, or inject a sidecar."
+
+
 def runbooks():
     get(expected["runbooks"], f"/{alerts.SPEC_MISMATCH}")
 
@@ -83,6 +91,7 @@ def fault_of(check, server):
 CHECKS = (
     ("groups", rules, "prometheus"),
     ("shards", exporter, "prometheus"),
+    ("observers", tritons, "prometheus"),
     ("runbooks", runbooks, "runbooks"),
     ("routing", routing, "alertmanager"),
 )

@@ -25,7 +25,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- if and $root.Values.prometheusRelease (has (last .) (list "rules" "monitor" "routing")) -}}
 {{- $_ := set $labels "release" $root.Values.prometheusRelease -}}
 {{- end -}}
-{{- merge $labels $root.Values.commonLabels | toYaml -}}
+{{- merge $labels ($root.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{/* Takes the root, a component, the end of the object's name and, if it is not the release's, a namespace. */}}

@@ -17,8 +17,9 @@ kind: Deployment
 metadata: {{- include "triton-obs.metadata" (list $ "exporter" (print "exporter-" $shard)) | nindent 2 }}
 spec:
   replicas: 1
-  # A new exporter holds its counts back at first. The old one must stay until they are out.
-  minReadySeconds: 120
+  # A new exporter holds its counts back at first. If the old one stops before they are out, scraped and
+  # evaluated, the overlap is counted twice.
+  minReadySeconds: 180
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -54,8 +55,13 @@ spec:
             {{- end }}
             {{- if not $.Values.dcgm.namespace }}
             - --no-dcgm
-            {{- else if $exporter.namespaces }}
+            {{- else }}
+            {{- if $exporter.namespaces }}
             - --dcgm-namespace={{ $.Values.dcgm.namespace }}
+            {{- end }}
+            {{- with $.Values.dcgm.podLabel }}
+            - --dcgm-selector={{ . }}
+            {{- end }}
             {{- end }}
             {{- range $exporter.extraArgs }}
             - {{ toJson . }}

@@ -54,7 +54,7 @@ spec:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", targetLabel: __address__, replacement: "[$1]:9420"}
 {{- end }}
 {{- if and .Values.sidecars.namespaces .Values.dcgm.service .Values.dcgm.namespace }}
-{{- $label := splitList "=" .Values.dcgm.podLabel }}
+{{- $label := .Values.dcgm.podLabel | default "app=nvidia-dcgm-exporter" | splitList "=" }}
 ---
 # dcgm-exporter's own Service answers from any node, with that node's GPUs.
 apiVersion: v1

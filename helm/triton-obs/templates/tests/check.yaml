@@ -12,6 +12,7 @@
 {{- if .Values.exporter.enabled }}
 {{- $_ := set $expected "shards" .Values.exporter.shards }}
 {{- end }}
+{{- $_ := set $expected "observers" (or .Values.exporter.enabled .Values.sidecars.enabled) }}
 {{- if .Values.runbooks.enabled }}
 {{- $_ := set $expected "runbooks" (include "triton-obs.runbooksService" .) }}
 {{- end }}
