@@ -25,6 +25,10 @@ FORMS = {
     "unicode": DEPLOYMENT.replace("Ranking", "排序 🙂"),
     "JSON": json.dumps(yaml.safe_load(DEPLOYMENT), indent="\t"),
     "JSON with a null": json.dumps(yaml.safe_load(STATEFUL_SET)),
+    "tabs after values": STATEFUL_SET.replace("main\n", "main\t# ours\n").replace("apps/v1\n", "apps/v1\t\n"),
+    "objects from jq": "".join(json.dumps(yaml.safe_load(t), indent=2) + "\n" for t in (DEPLOYMENT, RUNTIME)),
+    "a time of day": RUNTIME + "      env:\n        - {name: AT, value: 12:30}\n",
+    "Argo Rollout": DEPLOYMENT.replace("apps/v1", "argoproj.io/v1alpha1").replace("Deployment", "Rollout"),
     "list": yaml.dump({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(DEPLOYMENT)]}),
 }
 
@@ -179,6 +183,36 @@ def test_other_servers_are_left_alone_unless_named():
     assert sidecar(injected(text, "--container=server"))["name"] == "triton-obs"
 
 
+def test_a_load_generator_from_nvidias_sdk_image_is_no_triton():
+    text = with_release("25.04-py3-sdk").replace('"tritonserver"', '"perf_analyzer"')
+    assert output(text, IMAGE) == text
+
+
+def test_on_the_hosts_network_it_claims_no_port_that_could_keep_a_pod_pending():
+    added = sidecar(injected(DEPLOYMENT + "      hostNetwork: true\n"))
+    assert "ports" not in added
+    assert added["env"] == sidecar(injected(DEPLOYMENT))["env"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning", "remedy"),
+    [
+        (DEPLOYMENT.replace('"8080"', '"$(PORT)"'), "cannot read --http-port", "--arg=--triton=http://a:1"),
+        (RUNTIME, "ask for GPUs", "--dcgm="),
+    ],
+    ids=["port from a ConfigMap", "GPUs of a runtime"],
+)
+def test_what_the_manifest_does_not_tell_is_warned_of(text, warning, remedy):
+    assert warning in inject(text, IMAGE).stderr
+    assert "warning" not in inject(text, IMAGE, remedy).stderr
+
+
+def test_flags_may_name_files_that_only_the_pod_has():
+    assert (
+        sidecar(injected(DEPLOYMENT, "--arg=--triton-ca", "--arg=/pod/ca.pem"))["args"][-1] == "/pod/ca.pem"
+    )
+
+
 def test_a_triton_that_cannot_be_measured_is_warned_of():
     assert "metrics off" in inject(RUNTIME + "        - --allow-metrics=false\n", IMAGE).stderr
 
@@ -197,6 +231,9 @@ def test_a_triton_that_cannot_be_measured_is_warned_of():
         (RUNTIME + "        - --trace-config=mode=triton\n", (IMAGE, "--latency=traces"), "already has"),
         ("containers: &a [*a]", (IMAGE,), "cannot be read"),
         (DEPLOYMENT, (IMAGE, "--in-place"), "needs files"),
+        (DEPLOYMENT, (IMAGE, "--arg=--pod-lable=team"), "--pod-label"),
+        (DEPLOYMENT, (IMAGE, "--arg=--interval=soon"), "--interval"),
+        (DEPLOYMENT, (IMAGE, "--arg=pod-label=team"), "not a flag"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

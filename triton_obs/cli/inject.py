@@ -9,10 +9,11 @@ from pathlib import Path
 
 import click
 
+from triton_obs.cli import export
 from triton_obs.errors import UserError
 from triton_obs.inject import latency
 from triton_obs.inject.manifests import Object, rewrite
-from triton_obs.inject.workload import Options, Workload
+from triton_obs.inject.workload import KINDS, Options, Workload
 
 _STDIN = Path("-")
 _MAX_BYTES = 64 << 20
@@ -65,6 +66,7 @@ def command(
     release = latency.release_of(triton_release) if triton_release else None
     if triton_release and not release:
         raise UserError(f"--triton-release {triton_release!r} is not a release. Write one such as 25.04.")
+    _check_exporter_flags(exporter_flags)
     options = Options(image or "", container, source, release, force, dcgm, exporter_flags)
     done = []
 
@@ -81,11 +83,28 @@ def command(
         sys.stdout.buffer.write(_joined([text for *_, text in edited]).encode("utf-8"))
     if done:
         click.echo(f"{'Removed from' if remove else 'Injected'} {', '.join(done)}.", err=True)
+    elif remove:
+        click.echo("Changed nothing: no workload has an injected sidecar.", err=True)
     else:
-        remedy = (
-            "an injected sidecar" if remove else "a Triton. If one does, name its container with --container"
+        sought = f"a container named {container}" if container else "a Triton that is recognised"
+        remedy = "" if container else " Name its container with --container."
+        click.echo(
+            f"Changed nothing: no {', '.join(KINDS[:-1])} or {KINDS[-1]} has {sought}.{remedy}", err=True
         )
-        click.echo(f"Changed nothing: no workload has {remedy}.", err=True)
+
+
+def _check_exporter_flags(flags: tuple[str, ...]) -> None:
+    """In the pod, a mistake would show only in the log of a container that looks healthy."""
+    context = click.Context(export.command)
+    try:
+        values, extra, options = export.command.make_parser(context).parse_args(list(flags))
+        for option in options:
+            if not isinstance(option.type, click.Path):  # those are the pod's files
+                option.handle_parse_result(context, values, [])
+    except click.UsageError as error:
+        raise UserError(f"--arg: `export` would not start. {error.format_message()}") from error
+    if extra:
+        raise UserError(f"--arg {extra[0]!r} is not a flag. Write one such as --arg=--pod-label=team.")
 
 
 def _edit_file(file: Path, edit: Callable[[Workload, Note], None]) -> tuple[bytes, str]:

@@ -14,12 +14,26 @@ Object = dict[str, Any]
 
 _MOST_VALUES = 500_000  # in one document, with its aliases expanded
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
+_NEXT_JSON_OBJECT = re.compile(r"(?:(?<=\}\n)|(?<=\}\r\n))(?=\{)")  # as jq prints several
 
 
 class _Loader(yaml.SafeLoader):
     """In Python, for its marks, and because libyaml's composer crashes on deep nesting."""
 
+    def scan_to_next_token(self) -> None:
+        """Kubernetes takes a tab for a space wherever it cannot be indentation."""
+        super().scan_to_next_token()
+        while self.peek() == "\t" and (self.flow_level or not self.allow_simple_key):
+            self.forward()
+            super().scan_to_next_token()
 
+
+def _integer(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    """To Kubernetes 12:30 is text, and not a number in base 60."""
+    return str(node.value) if ":" in node.value else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _integer)
 for _tag in ("timestamp", "value"):  # text to Kubernetes
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
@@ -27,7 +41,10 @@ for _tag in ("timestamp", "value"):  # text to Kubernetes
 def rewrite(text: str, name: str, change: Callable[[Object], None], note: Callable[[str], None]) -> str:
     """`change` edits an object in place. Messages call the text `name`."""
     parts, line = [], 1
-    for document in _DOCUMENT_START.split(text):
+    documents = _DOCUMENT_START.split(text)
+    if len(documents) == 1 and _is_json(text):
+        documents = _NEXT_JSON_OBJECT.split(text)
+    for document in documents:
         try:
             # Most of a chart's output, and all of its megabytes, needs no parsing.
             parts.append(_document(document, change, note) if "containers" in document else document)
@@ -48,7 +65,7 @@ def _document(text: str, change: Callable[[Object], None], note: Callable[[str],
     if after == before:
         return text
     try:
-        root = yaml.compose(_without_tabs(text), _Loader)
+        root = yaml.compose(text, _Loader)
         if root and _load(edited := splice(text, root, before, after)) == after:
             return edited
     except (CannotSplice, yaml.YAMLError):
@@ -72,16 +89,11 @@ def _visit(data: object, change: Callable[[Object], None]) -> None:
 
 
 def _load(text: str) -> Any:
-    return yaml.load(_without_tabs(text), _Loader)
+    return yaml.load(text, _Loader)
 
 
 def _is_json(text: str) -> bool:
     return text.lstrip().startswith("{")
-
-
-def _without_tabs(text: str) -> str:
-    """JSON may be indented with tabs, which PyYAML refuses. Positions stay as they were."""
-    return text.replace("\t", " ") if _is_json(text) else text
 
 
 def _unshared(data: Any) -> Any:

@@ -41,6 +41,9 @@ def container(
     if (pod.get("securityContext") or {}).get("runAsUser") == 0:  # otherwise OpenShift must choose the user
         security["runAsUser"] = USER
     identity = [{"name": name, "valueFrom": _field(path)} for name, path in _IDENTITY.items()]
+    # Knative allows one port in a pod, and that is Triton's. On the host's network a declared port would
+    # keep a second Triton off the node.
+    portless = knative or pod.get("hostNetwork")
     return {
         "name": SIDECAR,
         "image": image,
@@ -52,8 +55,8 @@ def container(
             f"--pod-labels-file={MOUNT}/pod/labels",
             *flags,
         ],
-        # Knative allows one port in a pod, and that is Triton's.
-        **({} if knative else {"ports": [{"name": SIDECAR, "containerPort": PORT}], "env": identity}),
+        **({} if portless else {"ports": [{"name": SIDECAR, "containerPort": PORT}]}),
+        **({} if knative else {"env": identity}),
         "resources": _resources(pod, tracing),
         "securityContext": security,
         "volumeMounts": [

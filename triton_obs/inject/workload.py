@@ -24,11 +24,13 @@ _TEMPLATE = ("spec", "template", "metadata", "labels"), ("spec", "template", "sp
 _RUNTIME = ("spec", "labels"), ("spec",)
 _KINDS = {
     **{("apps", kind): (*_TEMPLATE, False) for kind in ("Deployment", "StatefulSet", "DaemonSet")},
+    ("argoproj.io", "Rollout"): (*_TEMPLATE, False),
     **{
         ("serving.kserve.io", kind): (*_RUNTIME, True) for kind in ("ServingRuntime", "ClusterServingRuntime")
     },
     ("serving.knative.dev", "Service"): (*_TEMPLATE, True),
 }
+KINDS = tuple(kind if kind != "Service" else "Knative Service" for _, kind in _KINDS)
 _BLINDING = {
     r"--allow-metrics[=\s]+(false|0|off|no)\b": "with metrics off, no SLO can be measured",
     r"counter_latencies=(false|0|off|no)\b": "counter_latencies=false stops Triton counting requests",
@@ -78,6 +80,7 @@ class Workload:
         for pattern, consequence in _BLINDING.items():
             if re.search(pattern, triton.command_line, re.IGNORECASE):
                 note(f"{consequence}.")
+        self._note_guesses(triton, options, note)
 
         record = self._prepare(triton, options, note)
         empty = record["empty"] = {}
@@ -146,7 +149,9 @@ class Workload:
         pod = self._typed()
         if name:
             return next((each for each in pod.spec.containers if each.name == name), None)
-        return triton_container(pod, assume=False)
+        found = triton_container(pod, assume=False)
+        # NVIDIA's image of clients and perf_analyzer has the server's name.
+        return None if found and re.search(r"/tritonserver:[^@]*-sdk\b", f"/{found.image}") else found
 
     def _container(self, name: str | None) -> Object:
         return next((each for each in self._pod["containers"] if each and each.get("name") == name), {})
@@ -160,6 +165,20 @@ class Workload:
         otlp = [int(latency.OTLP_ADDRESS.partition(":")[2])] if options.latency == "traces" else []
         for port in taken.intersection([sidecar.PORT, *otlp]):
             raise UserError(f"the sidecar needs port {port}, which is taken. Move that listener.")
+
+    def _note_guesses(self, triton: Container, options: Options, note: Callable[[str], None]) -> None:
+        stated = " ".join((triton.command_line, *(variable.value for variable in triton.env)))
+        own = {flag.partition("=")[0] for flag in options.exporter_flags}
+        flags = (("--http-port", "--triton"), ("--metrics-port", "--triton-metrics"))
+        for (theirs, ours), port in zip(flags, triton_ports(triton), strict=True):
+            if theirs in stated and str(port) not in stated and ours not in own:
+                note(f"cannot read {theirs}. Unless it is {port}, add --arg={ours}=http://127.0.0.1:PORT.")
+        if self._pod_path == _RUNTIME[1] and options.dcgm is None and not self._has_gpu(triton):
+            note(f"if its InferenceServices ask for GPUs, add --dcgm={sidecar.DCGM_URL}")
+
+    def _has_gpu(self, triton: Container) -> bool:
+        resources = json.dumps(self._container(triton.name).get("resources"))
+        return bool(re.search(r'"nvidia\.com/[^"]*": (?!"?0\b)|"claims"', resources))
 
     def _prepare(self, triton: Container, options: Options, note: Callable[[str], None]) -> Object:
         """What to add to Triton's container, by key."""
@@ -180,9 +199,7 @@ class Workload:
     def _exporter_flags(self, triton: Container, options: Options) -> list[str]:
         http, metrics = triton_ports(triton)
         flags = [f"--triton=http://127.0.0.1:{http}", f"--triton-metrics=http://127.0.0.1:{metrics}"]
-        resources = json.dumps(self._container(triton.name).get("resources"))
-        has_gpu = re.search(r'"nvidia\.com/[^"]*": (?!"?0\b)|"claims"', resources)
-        usual_dcgm = sidecar.DCGM_URL if has_gpu else None
+        usual_dcgm = sidecar.DCGM_URL if self._has_gpu(triton) else None
         if dcgm := usual_dcgm if options.dcgm is None else options.dcgm:
             flags.append(f"--dcgm={dcgm}")
         if options.latency == "traces":
