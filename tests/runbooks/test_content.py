@@ -15,7 +15,7 @@ from tests.rules.engines import evaluate
 from triton_obs import bundle
 from triton_obs.cli import main
 from triton_obs.runbooks import INDEX, pages
-from triton_obs.runbooks.blanks import fill
+from triton_obs.runbooks.blanks import BLANKS, fill
 from triton_obs.series import budget, exported, fleet, gpu, models, traces
 from triton_obs.spec import Thresholds
 
@@ -63,6 +63,16 @@ def test_commands_are_valid_shell_and_ours_take_those_flags():
     for _, command, *words in ours:
         usage = CliRunner().invoke(main, [command, "--help"]).stdout
         assert all(word in usage for word in words if word.startswith("--")), words
+
+
+def test_commands_need_no_variable_but_the_blanks():
+    filled = (fill(block, "sh", dict.fromkeys(BLANKS, "x")) for block in blocks("sh"))
+    assert re.findall(r"\$\w+", "".join(filled)) == []
+
+
+def test_a_forwarded_port_is_closed_or_the_next_paste_would_ask_the_same_pod():
+    for block in blocks("sh"):
+        assert ("localhost:" in block) == ("port-forward" in block) == block.endswith("kill $!\n"), block
 
 
 def everything_wrong():
