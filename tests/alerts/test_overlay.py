@@ -22,7 +22,12 @@ pytestmark = pytest.mark.slow
 ENTRY = "name: 'a\"b\\\\ é😀 %s |||', uptime: 99%, latency: {target: 99.9%, under: 1s}"
 OBS = "local obs = import 'triton-obs.libsonnet';\n"
 SMALL = Mixin(
-    {"alerts/60-a.yaml": {"name": "a", "rules": [{"alert": "A", "expr": "up"}]}},
+    {
+        "alerts/60-a.yaml": {
+            "name": "a",
+            "rules": [{"alert": "A", "expr": "up", "labels": {"severity": "critical"}}],
+        }
+    },
     {"dashboards/d.json": {"title": "D", "panels": [{"title": "Row", "panels": [{"title": "P", "id": 2}]}]}},
 )
 
@@ -121,6 +126,7 @@ def test_what_is_emptied_is_removed():
         ("[]", "must be an object"),
         ("import 'missing.libsonnet'", "missing.libsonnet"),
         ("local f(x) = 1 + f(x); f(1)", "max stack frames"),
+        ("obs.patchAlert('A', { labels: { team: 'a' } })", "A has lost the label 'severity'"),
         ("obs.dropAlert('B')", "no alert named B"),
         ("obs.patchPanel('d.json', 'Q', {})", "no panel titled Q"),
         ("{ prometheusAlert+:: {} }", "'prometheusAlert' patches nothing"),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +31,11 @@ else {{
 def apply(overlay: Path, mixin: Mixin) -> Mixin:
     patched = _evaluate(overlay, mixin)
     try:
-        return Mixin(_groups(patched, mixin), _dashboards(patched[DASHBOARD_FIELD], mixin))
+        after = Mixin(_groups(patched, mixin), _dashboards(patched[DASHBOARD_FIELD], mixin))
+        _check_routable(mixin, after)
     except ValueError as error:
         raise UserError(f"{overlay}: {error}") from None
+    return after
 
 
 def texts(before: Mixin, after: Mixin, generated: Mapping[str, str]) -> dict[str, str]:
@@ -104,6 +106,25 @@ def _groups(patched: Mapping[str, Any], before: Mixin) -> dict[str, dict[str, An
                 rules = [_ordered(rule, _RULE_ORDER) for rule in group["rules"]]
                 groups[path] = _ordered({**group, "rules": rules}, original or dict.fromkeys(["name"]))
     return groups
+
+
+def _check_routable(before: Mixin, after: Mixin) -> None:
+    """`labels:` for `labels+:` is valid Jsonnet and a valid rule, and turns a page into a ticket."""
+
+    def routing_labels(mixin: Mixin) -> Iterator[tuple[str, set[str]]]:
+        for rule in (rule for group in mixin.groups.values() for rule in group["rules"] if "alert" in rule):
+            labels = rule.get("labels")
+            yield (
+                str(rule["alert"]),
+                {"severity", "owner"}.intersection(labels if isinstance(labels, dict) else ()),
+            )
+
+    stated = dict(routing_labels(before))
+    for name, labels in routing_labels(after):
+        for lost in sorted(stated.get(name, labels) - labels):
+            raise ValueError(
+                f"{name} has lost the label {lost!r}, which routes it. To add labels, write labels+:"
+            )
 
 
 def _is_group(group: Any) -> bool:
