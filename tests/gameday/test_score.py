@@ -1,6 +1,7 @@
 """The scoring must be able to fail."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -10,10 +11,11 @@ from triton_obs.demo.gameday import baselines, board
 from triton_obs.demo.gameday.evidence import Counts, Tally, seconds_down
 from triton_obs.demo.gameday.incidents import INCIDENTS, LATENCY
 from triton_obs.demo.gameday.score import Score, heard
-from triton_obs.demo.gameday.stage import Mode
+from triton_obs.demo.gameday.stage import MIN_READY_SECONDS, Mode
 from triton_obs.demo.prometheus import Alert
 from triton_obs.series import alerts
 
+ROOT = Path(__file__).parents[2]
 STRUCK = 1000
 ERRORS = {"answer": "backend_errors"}
 HEALTHY = {"answer": "healthy"}
@@ -102,3 +104,17 @@ def test_the_board_shows_times_errors_totals_and_shortfalls():
     assert "| triton-obs | 0 of 1 | 0 | 0 | 0 of 1 |" in text
     assert "Falls short in slow-tail: search was notified 0 times" in text
     assert [len(row["shortfalls"]) for row in json.loads(board.as_json(scores))] == [0, 0, 2]
+
+
+def test_the_exporter_rolls_as_the_chart_has_it():
+    template = (ROOT / "helm/triton-obs/templates/exporter.yaml").read_text(encoding="utf-8")
+    assert f"minReadySeconds: {MIN_READY_SECONDS}\n" in template
+
+
+def test_the_manual_lists_every_incident_with_its_owner():
+    page = (ROOT / "docs/game-day.md").read_text(encoding="utf-8")
+    rows = [
+        [cell.strip(" `") for cell in line.split("|")] for line in page.splitlines() if line.startswith("|")
+    ]
+    listed = {row[1]: row[3] for row in rows if row[1] in INCIDENTS}
+    assert listed == {name: incident.owner or "nobody" for name, incident in INCIDENTS.items()}

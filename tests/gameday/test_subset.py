@@ -17,7 +17,7 @@ PAGES = {
     ("triton-killed", Mode.DEFAULT): alerts.MODEL_UNAVAILABLE,
     ("unloaded-model", Mode.TRACES): alerts.MODEL_UNAVAILABLE,
 }
-QUIET = [("rolling-restart", Mode.DEFAULT), ("exporter-rollout", Mode.DEFAULT)]
+QUIET = [("rolling-restart", Mode.DEFAULT), ("rolling-restart", Mode.TRACES)]
 
 
 @pytest.fixture(scope="module")

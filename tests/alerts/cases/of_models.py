@@ -192,6 +192,31 @@ def overload_with_traces(cluster):
     cluster.pod().serve(failing=during(0.9), slow=during(1)).queue(capacity=16, depth=during(16))
 
 
+@incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=PAGE)
+def overload_that_trips_latency_before_availability(cluster):
+    cluster.pod().serve("tight", failing=during(0.5), slow=during(0.7))
+
+
+def _ensemble(cluster, step, *, name="m", failing=0.5):
+    pod = cluster.pod().serve(step, failing=during(0.5)).serve(name, failing=during(failing))
+    pod.detail(models.ENSEMBLE_STEP, 1, step=step)
+
+
+@incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=PAGE)
+def an_ensembles_step_fails(cluster):
+    _ensemble(cluster, "m-step")
+
+
+@incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=PAGE)
+def an_ensembles_step_with_page_false_fails(cluster):
+    _ensemble(cluster, "quiet")
+
+
+@incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=PAGE)
+def a_step_fails_for_its_own_callers_only(cluster):
+    _ensemble(cluster, "m-step", failing=0)
+
+
 @incident(a.QUEUE_FULL, notifies=TICKET)
 def a_full_queue_with_page_false(cluster):
     cluster.pod().serve("quiet").queue(capacity=4, depth=during(4))

@@ -22,6 +22,7 @@ models:
   - {name: "m*"}
   - {name: "up*", uptime: 99.9%}
   - {name: "quiet*", page: false}
+  - {name: "tight*", latency: {target: 99.95%, under: 200ms}}
   - {name: "sleepy*", scale_to_zero: true}
   - {name: "infra*", owner: platform}
   - name: "llm*"

@@ -57,7 +57,7 @@ def counts(stage: Stage, slo: str, prometheus: Prometheus, traffic_ended: float)
         clock = prometheus.value(f"max({select(recorded.CLOCK, group='counts')})", traffic_ended)
         client = seconds_down(calls, until=clock or traffic_ended)
         return Counts(client, tally(counted[0], counted[1], traffic_ended), None)
-    bad = sum(not call.ok or (slo == LATENCY and call.seconds > SLOW_SECONDS) for call in calls)
+    bad = sum(call.seconds > SLOW_SECONDS if slo == LATENCY else not call.ok for call in calls)
     triton = None if slo == LATENCY else tally(f"{failures} + {successes}", failures)
     return Counts(Tally(len(calls), bad), tally(counted[0], counted[1]), triton)
 

@@ -30,7 +30,7 @@ _POLL = "15s"
 _WORKLOAD = "triton-inference-server"
 _DRAIN_SECONDS = 5  # a preStop hook's
 _SIDECAR_RESTART_SECONDS = 5
-_MIN_READY_SECONDS = 120  # the chart's
+MIN_READY_SECONDS = 180  # the chart's
 
 
 class Mode(str, Enum):
@@ -117,7 +117,7 @@ class Stage:
         old = self.exporter
         if self.mode is Mode.DEFAULT:
             self.exporter = self._start_fleet_exporter()
-            self.closing.wait(_MIN_READY_SECONDS)
+            self.closing.wait(MIN_READY_SECONDS)
             self._retire(old)
         else:
             self._alive.remove(old)
