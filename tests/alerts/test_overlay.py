@@ -106,7 +106,7 @@ def test_a_patch_is_checked_before_anything_is_written(promtool, monkeypatch):
 
 
 def test_imports_are_relative_and_a_file_saved_on_windows_works():
-    written("\ufeff{ title: 'É' }\r\n", "my patches/title.libsonnet")
+    written("", "my patches/title.libsonnet").write_text("{ title: 'É' }\r\n", encoding="utf-16")
     patch = written(
         f"\ufeff{OBS}obs.patchPanel('d.json', 'P', import 'title.libsonnet')\r\n", "my patches/é%s.jsonnet"
     )

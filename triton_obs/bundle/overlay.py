@@ -1,5 +1,6 @@
 """Patches the rules and dashboards with the user's Jsonnet, which is added to the mixin."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -66,9 +67,12 @@ def _evaluate(overlay: Path, mixin: Mixin) -> dict[str, Any]:
             return _GENERATED + name, generated[name].encode()
         path = Path(folder, name)
         try:
-            return str(path), path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+            content = path.read_bytes()
         except OSError as error:
             raise RuntimeError(error.strerror) from None
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+            content = content.decode("utf-16").encode()
+        return str(path), content.removeprefix(codecs.BOM_UTF8)
 
     try:
         program = _PROGRAM % json.dumps(str(overlay), ensure_ascii=False)
