@@ -67,7 +67,8 @@ def test_install_upgrade_roll_back_and_uninstall(cluster, generation, tmp_path):
     cluster.kubectl("apply", "--filename=-", stdin=output(DEPLOYMENT, IMAGE))
     triton = cluster.call("GET", "/apis/apps/v1/namespaces/search/deployments/triton")
 
-    cluster.helm(generation, "install", *RELEASE)
+    notes = cluster.helm(generation, "install", *RELEASE)
+    assert all(advice in notes for advice in ("release=kube-prometheus-stack", "helm test", "links.grafana"))
     assert digest(live(cluster)) == default_spec().digest
 
     flags = values(tmp_path / "first", SPEC, **EVERYTHING)
