@@ -11,8 +11,21 @@ groups:
         max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m]))
         # and the last minutes are burning, so that the page ends soon after recovery.
         and on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"}
+        unless on (cluster, namespace, model, slo) (
+          triton_slo:error_budget:ratio{kind=~"latency|first_response"} unless on (cluster, namespace, model, slo) (triton_slo:burning:ratio{action="page"} offset 2m or ALERTS{alertname="TritonSLOFastBurn"})
+          and on (cluster, namespace, model) (
+            triton_slo:burning:ratio{action="keep-paging"} > 14.4 and on (cluster, namespace, model, slo) triton_slo:error_budget:ratio{kind!~"latency|first_response"} unless on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m]))
+          )
+        )
       )
       * on (cluster, namespace, model, slo) group_left (kind, owner) topk by (cluster, namespace, model, slo) (1, group by (cluster, namespace, model, slo, kind, owner) (triton_slo:error_budget:ratio{page="true"}))
+      # A step is no news to the owner of a burning ensemble that calls it.
+      unless on (cluster, namespace, model, owner) label_replace(
+        max by (cluster, namespace, model, step) (triton_ensemble_step_info) * on (cluster, namespace, model) group_left (owner) topk by (cluster, namespace, model) (1, group by (cluster, namespace, model, owner) (
+          triton_slo:error_budget:ratio{page="true"} and on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m])) and on (cluster, namespace, model, slo) last_over_time(triton_slo:burning:ratio{action="keep-paging"}[3m])
+        )),
+        "model", "$1", "step", "(.*)"
+      )
     labels:
       severity: critical
     annotations:
@@ -27,8 +40,21 @@ groups:
         max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m]))
         # and the last minutes are burning, so that the page ends soon after recovery.
         and on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"}
+        unless on (cluster, namespace, model, slo) (
+          triton_slo:error_budget:ratio{kind=~"latency|first_response"} unless on (cluster, namespace, model, slo) (triton_slo:burning:ratio{action="page"} offset 2m or ALERTS{alertname="TritonSLOFastBurn"})
+          and on (cluster, namespace, model) (
+            triton_slo:burning:ratio{action="keep-paging"} > 14.4 and on (cluster, namespace, model, slo) triton_slo:error_budget:ratio{kind!~"latency|first_response"} unless on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m]))
+          )
+        )
       )
       * on (cluster, namespace, model, slo) group_left (kind, owner) topk by (cluster, namespace, model, slo) (1, group by (cluster, namespace, model, slo, kind, owner) (triton_slo:error_budget:ratio{page="false"}))
+      # A step is no news to the owner of a burning ensemble that calls it.
+      unless on (cluster, namespace, model, owner) label_replace(
+        max by (cluster, namespace, model, step) (triton_ensemble_step_info) * on (cluster, namespace, model) group_left (owner) topk by (cluster, namespace, model) (1, group by (cluster, namespace, model, owner) (
+          triton_slo:error_budget:ratio and on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m])) and on (cluster, namespace, model, slo) last_over_time(triton_slo:burning:ratio{action="keep-paging"}[3m])
+        )),
+        "model", "$1", "step", "(.*)"
+      )
     labels:
       severity: warning
     annotations:

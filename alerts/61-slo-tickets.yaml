@@ -16,6 +16,13 @@ groups:
         )
       )
       * on (cluster, namespace, model, slo) group_left (kind, owner) topk by (cluster, namespace, model, slo) (1, group by (cluster, namespace, model, slo, kind, owner) (triton_slo:error_budget:ratio))
+      # A step is no news to the owner of a burning ensemble that calls it.
+      unless on (cluster, namespace, model, owner) label_replace(
+        max by (cluster, namespace, model, step) (triton_ensemble_step_info) * on (cluster, namespace, model) group_left (owner) topk by (cluster, namespace, model) (1, group by (cluster, namespace, model, owner) (
+          triton_slo:error_budget:ratio and on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m])) and on (cluster, namespace, model, slo) last_over_time(triton_slo:burning:ratio{action="keep-paging"}[3m])
+        )),
+        "model", "$1", "step", "(.*)"
+      )
     labels:
       severity: warning
     annotations:

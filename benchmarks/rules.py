@@ -18,7 +18,7 @@ from pathlib import Path
 import promql_parser
 
 from benchmarks import rules_history
-from benchmarks.rules_history import POD_RATE, SLOTH_RATIO, slo_keys
+from benchmarks.rules_history import POD_RATE, SLOTH_RATIO, SLOTH_SAMPLE, slo_keys
 from triton_obs import bundle
 from triton_obs.bundle.promql import select
 from triton_obs.bundle.rule_file import Record, RuleFile
@@ -30,7 +30,6 @@ from triton_obs.spec import parse_spec
 from triton_obs.spec.model import MINUTE
 
 SUITES = {"2": PROMETHEUS_2, "3": PROMETHEUS_3}
-SLOTH_SAMPLE = 60  # SLOs whose Sloth-shaped rules are run; every SLO's rules and data are alike
 WINDOW_RULES = {
     *(recorded.LAST_HOUR, recorded.WHOLE_HOURS, recorded.OPEN_HOURS, recorded.WINDOW),
     *(recorded.BURN_RATE, recorded.BURNING, recorded.BUDGET_REMAINING, recorded.COVERAGE),

@@ -14,6 +14,7 @@ SLOS = ("availability", "latency-50ms", "latency-200ms")
 SCRAPE = 30
 WINDOW = 30 * DAY
 POD_RATE = {"events": 10, "bad": 0.005}  # a second
+SLOTH_SAMPLE = 60  # SLOs that get Sloth-shaped rules and the history for them; all SLOs are alike
 SLOTH_RATIO = "slo:sli_error:ratio_rate5m"
 
 Labels = dict[str, str]
@@ -54,8 +55,10 @@ def _history(models: int, pods: int, now: int, end: int = 0) -> Iterator[Family]
             for key in keys
             for name in (f"{key['model']}-{pod}" for pod in range(pods))
         ]
-        times = range(now - 3 * DAY - HOUR, end + 9 * MINUTE, SCRAPE)
-        yield _family(per_pod, times, lambda at, of=of: int((at - origin) * POD_RATE[of]))
+        sampled = SLOTH_SAMPLE * pods
+        for series, back in ((per_pod[:sampled], 3 * DAY + HOUR), (per_pod[sampled:], 3 * HOUR)):
+            times = range(now - back, end + 9 * MINUTE, SCRAPE)
+            yield _family(series, times, lambda at, of=of: int((at - origin) * POD_RATE[of]))
     replicas = [
         {"namespace": "serving", "pod": f"model-{n}-{pod}", "model": f"model-{n}"}
         for n in range(models)
@@ -78,7 +81,7 @@ def _history(models: int, pods: int, now: int, end: int = 0) -> Iterator[Family]
         ]
         yield _family(series, recent, lambda at: at - origin)
 
-    ratios = [{"__name__": SLOTH_RATIO, **key} for key in keys]
+    ratios = [{"__name__": SLOTH_RATIO, **key} for key in keys[:SLOTH_SAMPLE]]
     yield _family(ratios, range(now - WINDOW, end, MINUTE), lambda _: POD_RATE["bad"] / POD_RATE["events"])
 
     for of, rate in (*((of, rate * pods) for of, rate in POD_RATE.items()), ("seconds", 1)):
@@ -88,7 +91,7 @@ def _history(models: int, pods: int, now: int, end: int = 0) -> Iterator[Family]
             return _family(series, times, lambda at: rate * seconds(at))
 
         yield family(recorded.INCREASE, range(now - 3 * HOUR, end, MINUTE), lambda _: MINUTE)
-        yield family(recorded.LAST_HOUR, range(now - WINDOW - 2 * HOUR, end, 30 * MINUTE), lambda _: HOUR)
+        yield family(recorded.LAST_HOUR, range(now - WINDOW - 2 * HOUR, end, HOUR), lambda _: HOUR)
         for name, window in (("6h", 6 * HOUR), ("3d", 3 * DAY), ("30d", WINDOW)):
             times = range(now - 13 * HOUR, end, 30 * MINUTE)
             yield family(recorded.WHOLE_HOURS, times, lambda _, window=window: window, window=name)

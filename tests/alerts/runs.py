@@ -11,7 +11,7 @@ FILES = list(bundle.rule_files(cases.SPEC))
 RULES = [rule for file in FILES if file.path.startswith("alerts/") for rule in file.rules]
 NAMES = sorted({rule.name for rule in RULES})
 _FIRING = ['ALERTS{alertstate="firing"}']
-_LONG_WINDOWS = ("30-hours", "40-budgets")
+_LONG_WINDOWS = ("25-last-hour", "30-hours", "40-budgets")
 
 
 def history(engine, names, interval="1m"):

@@ -84,6 +84,15 @@ def test_stale_files_go_and_nobody_elses_are_touched(generate):
     assert not Path("out/recording_rules/15-custom.yaml").exists()
     assert theirs.exists()
 
+    Path("out/triton/model_metrics/bert.pbtxt").write_text("my own")
+    generate(SPEC.replace("latency: {target: 99%, under: 200ms}", "uptime: 99%"))
+    assert [path.name for path in Path("out/triton").rglob("*.*")] == ["bert.pbtxt"]
+
+
+def test_output_inside_the_specs_folder_is_no_part_of_the_spec(generate):
+    generate()
+    assert load_spec(".") == load_spec("slo.yaml")
+
 
 def test_someone_elses_file_in_our_place_is_refused(generate):
     Path("out/recording_rules").mkdir(parents=True)
@@ -148,7 +157,7 @@ def test_ctrl_c_leaves_the_old_output_or_the_new_never_a_mixture(generate, monke
     assert not list(Path("out").glob("*.staging"))
 
 
-@pytest.mark.parametrize("manifest", ["<<<<<<< HEAD", '{"files": ["../slo.yaml"], "slos": []}'])
+@pytest.mark.parametrize("manifest", ["<<<<<<< HEAD", '{"files": [["../slo.yaml", ""]], "slos": []}'])
 def test_a_damaged_manifest_is_refused_and_a_lost_one_is_no_obstacle(generate, manifest):
     generate()
     Path("out/.triton-obs.json").write_text(manifest)
@@ -175,6 +184,17 @@ def test_an_edit_that_resets_a_budget_is_warned_of(generate, old, new, warning):
     generate()
     stderr = generate(SPEC.replace(old, new)).stderr
     assert warning in stderr if warning else "warning" not in stderr
+
+
+def test_a_new_entry_that_ends_a_budget_is_warned_of_with_no_false_remedy(generate):
+    globbed = SPEC.replace("bert", '"*"')
+    generate(globbed + CUSTOM)
+    stderr = generate(
+        globbed + CUSTOM.replace("gw,", "gw, namespace: edge,") + "  - {name: bert, uptime: 99%}"
+    ).stderr
+
+    assert "warning: bert: the budget of latency-200ms ends.\n" in stderr
+    assert "warning: edge/gw: the budget of edge ends.\n" in stderr
 
 
 @pytest.mark.slow

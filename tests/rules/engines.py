@@ -8,7 +8,7 @@ import json
 import re
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_obs import bundle
@@ -76,6 +76,28 @@ def slo_files(spec):
         for file in bundle.rule_files(spec)
         if file.stem < "50" or "slo" in file.stem or "telemetry" in file.stem
     ]
+
+
+def only_when(condition, files):
+    """Recording rules that record nothing unless the condition holds: test tools skip no evaluation."""
+    return [
+        replace(
+            file,
+            rules=[replace(rule, expr=f"({rule.expr}\n) and on () ({condition})") for rule in file.rules],
+        )
+        if file.path.startswith("recording_rules")
+        else file
+        for file in files
+    ]
+
+
+def at_their_own_pace(files, phase):
+    """The rollups run as rarely as on a real ruler."""
+    paced = []
+    for file in files:
+        every = file.interval // 60
+        paced += only_when(f"minute() % {every} == {phase % every}", [file]) if every > 2 else [file]
+    return paced
 
 
 def evaluate(engine, rules, series, minutes, *, interval="1m", scrape="30s", watch=None, annotate=()):

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.rules.engines import evaluate
+from tests.rules.engines import at_their_own_pace, evaluate, only_when, slo_files
 from tests.rules.traffic import Traffic, spec, steady
 from triton_obs.series.recorded import BUDGET_REMAINING, BURN_RATE, COVERAGE, WINDOW
 
@@ -77,6 +77,23 @@ def test_failed_scrapes_lose_nothing(engine):
     for values in traffic.series.values():
         values[19:28] = ["stale"] + ["_"] * 8
     assert counts(evaluate(engine, spec(), traffic.series, [27]), 27) == (2200, 100)
+
+
+def test_an_outage_of_the_ruler_loses_none_of_what_was_counted_before_it(engine):
+    traffic = Traffic().serve(steady(40, 100) + steady(10, 100, 1) + steady(135, 100))
+    minutes = "vector(time() % 86400 / 60)"
+    files = only_when(f"{minutes} < 61 or {minutes} > 112", at_their_own_pace(slo_files(spec()), 10))
+
+    assert counts(evaluate(engine, files, traffic.series, [184]), 184)[1] == 1000
+
+
+def test_time_scaled_to_zero_is_observed_and_does_not_dilute_errors(engine):
+    traffic = Traffic().serve(steady(15, 100, 0.01)).serve(steady(20, 100, 0.01), start=45, pod="b")
+    history = evaluate(
+        engine, spec("- {name: m, availability: 99.9%, scale_to_zero: true}"), traffic.series, [64]
+    )
+
+    assert history.value(64, BURN_RATE, window="1h") == pytest.approx(10, rel=0.05)
 
 
 def test_coverage_says_how_much_of_the_window_has_data(engine):

@@ -11,7 +11,7 @@ from triton_obs.cli import main
 from triton_obs.exporter.budget.estimate import Setup, estimate_series
 from triton_obs.series import recorded
 from triton_obs.spec import load_spec
-from triton_obs.spec.burn import tiers
+from triton_obs.spec.burn import seconds_to_alert, tiers
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,11 @@ def test_the_explanation_gives_the_workbooks_times(tmp_path):
     ]
     traced = estimate_series(load_spec(path), Setup(latency="traces"))
     assert lines[-1].endswith(f" {traced.named}  a Triton that serves every named model")
+
+
+def test_uptime_waits_for_the_least_bad_seconds():
+    stated = spec("- {name: m, uptime: 99.9%}", "burn: {min_bad_events: 500}")
+    assert seconds_to_alert(stated, "page", stated.entries[0].objectives[0], Decimal(1)) == 500
 
 
 def test_the_docs_name_every_recorded_series():

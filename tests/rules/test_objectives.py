@@ -137,6 +137,12 @@ def test_custom_counters(engine):
         **calls("twice", 200, "0+50x40 2000x20", prometheus_replica="b"),
         **calls("old-errors", 200, "0+50x40 2000x20"),
         **calls("old-errors", 500, "900x60"),
+        **calls("relabelled", 200, "0+50x20 stale", role="canary", instance="r"),
+        **calls("relabelled", 500, "900x20 stale", role="canary", instance="r"),
+        **calls("relabelled", 200, "_x21 1000+50x20 2000x20", role="stable", instance="r"),
+        **calls("relabelled", 500, "_x21 900x40", role="stable", instance="r"),
+        **calls("two-clusters", 200, "0+50x60", cluster="eu"),
+        **calls("two-clusters", 200, "0+50x20 stale", cluster="us"),
     }
     expected = {
         "clean": (2000, 0),
@@ -144,10 +150,13 @@ def test_custom_counters(engine):
         "restarts": (2000, 0),
         "twice": (2000, 0),
         "old-errors": (2000, 0),
+        "relabelled": (2000, 0),
     }
     # The model is served in a namespace, which its custom SLO does not take.
     series |= Traffic().serve(steady(30, 10), model="late", namespace="search").series
-    history = evaluate(engine, spec("\n".join(map(custom, [*expected, "absent"]))), series, range(30))
+    history = evaluate(
+        engine, spec("\n".join(map(custom, [*expected, "absent", "two-clusters"]))), series, range(30)
+    )
 
     for model, counts in expected.items():
         found = tuple(
@@ -159,6 +168,7 @@ def test_custom_counters(engine):
         (a["alertname"], a["model"], a["slo"], a["owner"], a.get("namespace")) for a in history.alerts()
     } == {
         (alerts.SLO_FAST_BURN, "late", "gateway", "edge", None),
-        (alerts.SLO_SLOW_BURN, "late", "gateway", "edge", None),
         (alerts.SLO_UNMEASURED, "absent", "gateway", "edge", None),
+        (alerts.SLO_UNMEASURED, "two-clusters", "gateway", "edge", None),
     }
+    assert [alert["cluster"] for alert in history.alerts(model="two-clusters")] == ["us"]

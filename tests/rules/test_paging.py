@@ -1,5 +1,6 @@
 """Who is alerted, when, and for how long."""
 
+import random
 from decimal import Decimal
 
 import pytest
@@ -70,6 +71,55 @@ def test_on_and_off_errors_do_not_flap(engine):
         assert paged[-1] == 129
 
 
+def test_stray_failures_do_not_reopen_a_page_and_a_new_outage_does(engine):
+    def incident(rate):
+        return steady(10, rate) + steady(6, rate, 1)
+
+    def stray(rate, after):
+        return [*steady(after, rate)[:-1], (rate // 2, 1)]
+
+    history = incidents(
+        engine,
+        spec(ANY_MODEL),
+        130,
+        quiet=incident(2) + stray(2, 15) + stray(2, 15) + stray(2, 50) + steady(34, 2),
+        busier=incident(20) + stray(20, 15) + stray(20, 15) + steady(84, 20),
+        twice=incident(20) + steady(54, 20) + incident(20) + steady(44, 20),
+    )
+
+    for model in ("quiet", "busier"):
+        assert history.firing(**PAGE, model=model)
+        assert history.firing(model=model)[-1] < 16 + 10
+    second = [minute for minute in history.firing(**PAGE, model="twice") if minute > 26]
+    assert 80 < second[0] <= 83
+    assert second[-1] < 86 + 10
+
+
+def test_errors_with_long_pauses_page_at_most_twice(engine):
+    rng = random.Random(5)
+    history = incidents(
+        engine,
+        spec(ANY_MODEL),
+        220,
+        trickle=steady(190, 5, 0.02) + steady(30, 5),
+        batches=[*steady(9.5, 0), (50, 50)] * 19 + steady(30, 0),
+        random=[(5, int(rng.random() < 0.1)) for _ in range(2 * 190)] + steady(30, 10),
+    )
+
+    for model in ("trickle", "batches", "random"):
+        paged = history.firing(**PAGE, model=model)
+        assert sum(minute - 1 not in paged for minute in paged) <= 2, model
+        assert 180 <= paged[-1] < 190 + 25, model
+
+
+def test_a_slow_first_response_pages(engine):
+    traffic = Traffic().serve(steady(20, 100) + steady(15, 100, 1), slo="first-response-500ms")
+    rules = spec("- {name: m, first_response: {target: 99%, under: 0.5s}}")
+    history = evaluate(engine, rules, traffic.series, range(35))
+
+    assert 20 + 8.6 <= history.firing(**PAGE, slo="first-response-500ms")[0] <= 20 + 11
+
+
 def test_a_blip_gets_the_same_verdict_on_a_young_model_and_an_old_one(engine):
     traffic = Traffic()
     for age in (5, 400):
@@ -129,19 +179,14 @@ def test_page_false_makes_tickets_and_routing_labels_reach_the_alert(engine):
 
 def test_alerts_come_when_the_explanation_says(engine):
     rules = spec('- {name: "strict-*", availability: 99.9%}\n- {name: "loose-*", availability: 90%}')
-    cases = [
-        (name, budget, share)
-        for name, budget in (("strict", "0.001"), ("loose", "0.1"))
-        for share in ("1", "0.1", "0.01")
-    ]
-    scrapes = {
-        f"{name}-{share}": steady(5, 1000) + steady(450, 1000, float(share)) for name, _, share in cases
-    }
+    cases = [(name, share) for name in ("strict", "loose") for share in ("1", "0.1", "0.01")]
+    scrapes = {f"{name}-{share}": steady(5, 1000) + steady(450, 1000, float(share)) for name, share in cases}
     history = incidents(engine, rules, 455, **scrapes)
 
-    for name, budget, share in cases:
+    for name, share in cases:
         for action, alert in (("page", alerts.SLO_FAST_BURN), ("ticket", alerts.SLO_SLOW_BURN)):
-            seconds = seconds_to_alert(rules, action, Decimal(budget), Decimal(share))
+            [objective] = rules.entry_for(None, f"{name}-").objectives
+            seconds = seconds_to_alert(rules, action, objective, Decimal(share))
             fired = history.firing(alert, model=f"{name}-{share}")
             if seconds is None:
                 assert fired == []

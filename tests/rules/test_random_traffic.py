@@ -1,11 +1,10 @@
 """Seeded random traffic against a plain Python oracle."""
 
 import random
-from dataclasses import replace
 
 import pytest
 
-from tests.rules.engines import evaluate, slo_files
+from tests.rules.engines import at_their_own_pace, evaluate, slo_files
 from tests.rules.traffic import SCRAPES_A_MINUTE, Traffic, spec
 from triton_obs.demo.programs import PROMETHEUS_2, PROMETHEUS_3
 from triton_obs.series import alerts
@@ -35,17 +34,6 @@ def random_model(rng, model, minutes):
     return traffic
 
 
-def at_their_own_pace(files, rng):
-    """Test tools run every group at every step. Here the hourly rollups run as rarely as on a real ruler."""
-    gate = f"and on () minute() % 30 == {rng.randrange(30)}"
-    return [
-        replace(file, rules=[replace(rule, expr=f"({rule.expr}\n) {gate}") for rule in file.rules])
-        if file.interval == 30 * 60
-        else file
-        for file in files
-    ]
-
-
 def page_pressure(traffic, minute):
     """How far the Workbook's two paging tiers are past their thresholds: above 1, one of them has tripped."""
 
@@ -68,7 +56,7 @@ def test_windows_and_pages_follow_the_oracle(engine):
     rng, minutes = random.Random(20), 500
     models = {f"m{number}": random_model(rng, f"m{number}", minutes) for number in range(6)}
     series = {name: values for traffic in models.values() for name, values in traffic.series.items()}
-    files = at_their_own_pace(slo_files(spec(ANY_MODEL)), rng)
+    files = at_their_own_pace(slo_files(spec(ANY_MODEL)), rng.randrange(30))
     history = evaluate(engine, files, series, range(minutes))
 
     pages = 0
@@ -85,11 +73,11 @@ def test_windows_and_pages_follow_the_oracle(engine):
                     found = history.value(minute, WINDOW, window=window, of=of, model=model)
                     assert least <= found <= most, (model, minute, window, of)
             events, bad = traffic.count(minute - 1, minute - 7)
-            if min(pressure[minute - 5 : minute + 1]) > 1.1 and bad > 0.02 * events > 0:
+            if min(pressure[minute - 5 : minute + 1]) > 1.1 and bad >= 3 and bad > 0.02 * events:
                 assert minute in paged, (model, minute)
             if (
                 max(pressure[max(minute - 21, 0) : minute + 1]) < 0.9
-                or not traffic.count(minute, minute - 9)[1]
+                or not traffic.count(minute, minute - 24)[1]
             ):
                 assert minute not in paged, (model, minute)
     assert 50 < pages < len(models) * minutes / 2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.engines import evaluate
+from tests.rules.engines import evaluate, only_when, slo_files
 from tests.rules.traffic import gauge, spec
 from triton_obs.bundle.promql import select
 from triton_obs.series import alerts
@@ -90,6 +90,14 @@ def test_downtime_is_counted_in_seconds(engine, interval):
     # The first minute of an outage cannot be told from a rolling update.
     assert 540 <= history.value(49, WINDOW, window="30d", of="bad") <= 600
     assert history.firing(alerts.SLO_FAST_BURN)[-1] < 40
+
+
+def test_a_model_that_is_down_pages_again_after_an_outage_of_the_ruler(engine):
+    series = replica("m", up=[(10, 1), (90, 0)], server=[(100, 1)])
+    minutes = "vector(time() % 86400 / 60)"
+    files = only_when(f"{minutes} < 20 or {minutes} > 90", slo_files(spec(RULES)))
+
+    assert evaluate(engine, files, series, [19, 99]).firing(alerts.SLO_FAST_BURN) == [19, 99]
 
 
 def test_a_glob_forgets_a_model_a_day_after_it_leaves_and_a_name_does_not(engine):

@@ -81,9 +81,10 @@ class Replay:
         fast, slow, spent = tripped
         slow = _lately(slow, burn.HOLD["ticket"])
         if fast.any():
-            paging = self._burning(_lately(fast, burn.HOLD["page"]), _RECENT, self.keeps_paging, bad)
+            paging = self._paging(_lately(fast, burn.HOLD["page"]), bad)
             # An incident that paged opens no ticket once it has stopped.
             going_on = self._burning(paging & _lately(fast, burn.STILL_PAGING), self._shortest, 1, bad)
+            going_on = self._burning(going_on, _RECENT, self.keeps_paging, bad)
             slow &= going_on | ~_lately(fast, burn.after_page(self._spec))
             fast = paging
         if spent.any():
@@ -104,6 +105,31 @@ class Replay:
             *fired(alerts.SLO_BUDGET_SPENT, spent),
         )
         return sorted(found, key=lambda firing: firing.start)
+
+    def _paging(self, tripped: Mask, bad: int) -> Mask:
+        """Minute by minute, since whether a page opens or lasts depends on the one before it."""
+        near = _lately(tripped, burn.RESUMED_WITHIN) | _earlier(tripped, burn.INTERMITTENT_PAUSE // MINUTE)
+        burning = self._burning(near, _RECENT, self.keeps_paging, bad)
+        minutes = np.flatnonzero(near)
+        least, aftermath = burn.reopening_errors(self._spec) - _NOISE, burn.aftermath(self._spec)
+        recent, trickle = (
+            self._sums(window, minutes)[bad] >= least for window in (burn.RECENT_WINDOW, burn.TRICKLE_WINDOW)
+        )
+        paging = np.zeros_like(tripped)
+        paged = burned = resumed = -math.inf
+        for minute, many, some in zip(minutes.tolist(), recent.tolist(), trickle.tolist(), strict=True):
+            now = minute * MINUTE
+            if burning[minute]:
+                burned = now
+                before = paging[max(minute - 1 - burn.RESUMED_WITHIN // MINUTE, 0) : minute - 1]
+                if not burning[minute - 2] and before.any():
+                    resumed = now
+            lasts = now - burned < burn.INTERMITTENT_PAUSE and now - resumed < burn.INTERMITTENT_FOR
+            reopens = burned == now and (many or (some and now - paged >= burn.TRICKLE_WINDOW))
+            may = reopens or not MINUTE < now - paged < aftermath
+            if tripped[minute] and (burned == now or lasts) and may:
+                paging[minute], paged = True, now
+        return paging
 
     def still_burning(self) -> Mask:
         return self._burning(np.ones(self.running.shape[1], bool), _RECENT, self.keeps_paging, BAD)
@@ -130,8 +156,8 @@ class Replay:
             windows = [window.seconds for window in condition.windows]
             if condition.alert == alerts.SLO_FAST_BURN:
                 # A page also hangs on the last minutes, for as long as it is held.
-                held = _lately(unsure, burn.HOLD["page"] + CELL, CELL)
-                for cells in range(math.ceil(max(burn.RECENT_WINDOW, self._shortest.seconds) / CELL) + 1):
+                held = _lately(unsure, burn.HOLD["page"] + burn.RESUMED_WITHIN + CELL, CELL)
+                for cells in range(math.ceil(max(burn.TRICKLE_WINDOW, self._shortest.seconds) / CELL) + 1):
                     wanted |= _earlier(held, cells)
             else:
                 unsure &= ~self._bounded(condition, generous=False)

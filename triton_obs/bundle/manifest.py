@@ -1,39 +1,47 @@
 """What an output folder remembers of the last run: which files are ours, and which budgets they keep."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path, PurePosixPath
 
 from triton_obs.errors import UserError
-from triton_obs.spec.model import Spec
+from triton_obs.spec.files import OUTPUT_MARK
+from triton_obs.spec.model import Entry, Objective, Spec
 
-NAME = ".triton-obs.json"
+NAME = OUTPUT_MARK
+
+
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
 class Manifest:
-    files: tuple[str, ...] = ()
-    # The `slo` labels of each entry, by its namespace ("" for all) and name.
-    slos: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)  # the fingerprint of each
+    entries: tuple[Entry, ...] = ()  # only namespace, name, and objectives' labels and kinds are kept
 
     @classmethod
-    def of(cls, spec: Spec, files: tuple[str, ...]) -> "Manifest":
-        slos = (
-            (entry.namespace or "", entry.name, tuple(objective.slo for objective in entry.objectives))
-            for entry in spec.entries
-        )
-        return cls(tuple(sorted(files)), tuple(slos))
+    def of(cls, spec: Spec, files: Mapping[str, str]) -> "Manifest":
+        return cls({path: fingerprint(files[path].encode()) for path in sorted(files)}, spec.entries)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         path = folder / NAME
         try:
             data = json.loads(path.read_bytes())
-            manifest = cls(
-                tuple(data["files"]),
-                tuple((str(namespace), str(name), tuple(slos)) for namespace, name, slos in data["slos"]),
+            files = dict(data["files"])
+            entries = tuple(
+                Entry(
+                    str(name),
+                    tuple(Objective(slo, kind, Decimal(0)) for slo, kind in dict(slos).items()),
+                    namespace,
+                )
+                for namespace, name, slos in data["slos"]
             )
-            if not all(map(_stays_inside, manifest.files)):
+            if not all(map(_stays_inside, files)):
                 raise ValueError("it lists a file outside the folder")
         except (FileNotFoundError, NotADirectoryError):
             return cls()
@@ -42,32 +50,41 @@ class Manifest:
                 f"{path} is damaged ({error}). It lists the generated files: restore it, or delete it "
                 "along with any generated file that the spec no longer needs."
             ) from error
-        return manifest
+        return cls(files, entries)
 
     def text(self) -> str:
-        def lines(items: tuple[object, ...]) -> str:
+        def lines(items: Iterable[object]) -> str:
             return ",\n".join(f"    {json.dumps(item, ensure_ascii=False)}" for item in items)
 
-        return f'{{\n  "files": [\n{lines(self.files)}\n  ],\n  "slos": [\n{lines(self.slos)}\n  ]\n}}\n'
+        files = lines(self.files.items())
+        slos = lines((entry.namespace, entry.name, _kinds(entry)) for entry in self.entries)
+        return f'{{\n  "files": [\n{files}\n  ],\n  "slos": [\n{slos}\n  ]\n}}\n'
 
     def resets(self, spec: Spec) -> list[str]:
         """A warning for each budget whose history the new spec leaves behind. History follows the labels."""
-        # An entry that has only moved to some namespaces keeps its history there.
-        by_name: dict[str, set[str]] = {}
-        for entry in spec.entries:
-            by_name.setdefault(entry.name, set()).update(objective.slo for objective in entry.objectives)
+        old = replace(spec, entries=self.entries)
+        # An entry that has only moved into a namespace keeps its history there, and is compared there.
+        narrowed = {entry.name for entry in spec.entries if entry.namespace}
         warnings = []
-        for namespace, name, before in self.slos:
-            successor = spec.entry_for(namespace or None, name)
-            now = {o.slo for o in successor.objectives} if successor else set()
-            if not successor and not namespace:
-                now = by_name.get(name, now)
-            model = f"{namespace}/{name}" if namespace else name
-            added = ", ".join(sorted(now.difference(before)))
-            for slo in sorted(set(before) - now):
-                remedy = f" and {added} starts afresh. To carry it over, give the objective `name: {slo}`"
-                warnings.append(f"{model}: the budget of {slo} ends{remedy if added else ''}.")
+        for namespace, name in dict.fromkeys((e.namespace, e.name) for e in (*self.entries, *spec.entries)):
+            before, after = old.entry_for(namespace, name), spec.entry_for(namespace, name)
+            if before is None or (after is None and namespace is None and name in narrowed):
+                continue
+            was, now = _kinds(before), _kinds(after) if after else {}
+            # A custom SLO's history has the namespace that the spec states, and not the model's.
+            moved = after is not None and after.namespace != before.namespace
+            for slo, kind in was.items():
+                if slo in now and not (moved and kind == "custom"):
+                    continue
+                warning = f"{f'{namespace}/' if namespace else ''}{name}: the budget of {slo} ends"
+                if heirs := [new for new in now if new not in was and now[new] == kind]:
+                    warning += f" and {', '.join(heirs)} starts afresh. To carry it over, use `name: {slo}`"
+                warnings.append(f"{warning}.")
         return warnings
+
+
+def _kinds(entry: Entry) -> dict[str, str]:
+    return {objective.slo: objective.kind for objective in entry.objectives}
 
 
 def _stays_inside(path: str) -> bool:

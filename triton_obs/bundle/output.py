@@ -37,7 +37,13 @@ def compare(folder: Path, files: Mapping[str, str], before: Manifest, after: Man
             write[path] = text.encode()
             if present is not None and path not in ours and NOTICE.encode() not in present:
                 foreign.append(path)
-    remove = tuple(path for path in before.files if path not in files and (folder / path).is_file())
+    # Someone may have put a file of their own where one of ours was.
+    stale = {path: _read(folder / path) for path in before.files if path not in files}
+    remove = tuple(
+        path
+        for path, content in stale.items()
+        if content and (NOTICE.encode() in content or manifest.fingerprint(content) == before.files[path])
+    )
     return Changes(folder, write, remove, tuple(foreign))
 
 

@@ -77,7 +77,7 @@ def _cases(spec: Spec) -> list[_Case]:
 
 def _total_failure(spec: Spec, cases: list[_Case]) -> dict[str, Any]:
     def deadline(case: _Case) -> int:
-        seconds = seconds_to_alert(spec, "page", case.objective.budget, Decimal(1)) or 0
+        seconds = seconds_to_alert(spec, "page", case.objective, Decimal(1)) or 0
         return _HEALTHY + math.ceil(seconds / MINUTE) + _DELAY
 
     minutes = max(map(deadline, cases))

@@ -39,7 +39,7 @@ def command(spec_path: Path, folder: Path, cluster: str | None, overlay: Path | 
     files = bundle.build(spec, overlay)
     try:
         before = Manifest.read(folder)
-        changes = output.compare(folder, files, before, Manifest.of(spec, tuple(files)))
+        changes = output.compare(folder, files, before, Manifest.of(spec, files))
         for warning in (*before.resets(spec), *routing.warnings(spec)):
             click.echo(f"warning: {warning}", err=True)
         if check:

@@ -6,7 +6,7 @@ A burn rate of 1 spends exactly the whole budget over the SLO window.
 from dataclasses import dataclass
 from decimal import Decimal
 
-from triton_obs.spec.model import HOUR, MINUTE, Action, Spec
+from triton_obs.spec.model import HOUR, MINUTE, Action, Objective, Spec
 
 # Windows up to this long are summed from each evaluation's counts; longer ones from whole hours.
 LONGEST_DIRECT_WINDOW = 2 * HOUR
@@ -15,6 +15,16 @@ LONGEST_DIRECT_WINDOW = 2 * HOUR
 # of counting and the delays of polling and scraping still end the page within ten of recovery.
 RECENT_WINDOW = 7 * MINUTE
 KEEP_PAGING_DIVISOR = 2  # it must burn at the slowest paging tier's threshold over this
+
+# After a page the long windows still hold its errors, so a tier trips on any new one. The page reopens only
+# for this many in the recent window, or in a trickle over a longer one that it has been closed for.
+REOPENING_ERRORS = 3
+TRICKLE_WINDOW = 30 * MINUTE
+
+# Errors that resume this soon after a page are intermittent. The page then outlasts longer pauses.
+RESUMED_WITHIN = 25 * MINUTE
+INTERMITTENT_FOR = HOUR
+INTERMITTENT_PAUSE = 15 * MINUTE  # beyond the recent window
 
 # An alert outlasts its tier by this long, so that a burn rate near the threshold does not flap.
 HOLD: dict[Action, int] = {"page": 15 * MINUTE, "ticket": 30 * MINUTE}
@@ -65,15 +75,30 @@ def slowest_page(spec: Spec) -> Tier:
     return min((tier for tier in tiers(spec) if tier.action == "page"), key=lambda tier: tier.factor)
 
 
+def aftermath(spec: Spec) -> int:
+    """How long a paging tier's window holds an incident's errors."""
+    return max(tier.long for tier in tiers(spec) if tier.action == "page")
+
+
+def reopening_errors(spec: Spec) -> int:
+    return min(REOPENING_ERRORS, spec.burn.min_bad_events)
+
+
 def after_page(spec: Spec) -> int:
     """How long an incident that paged can keep a ticket tier tripped and held."""
     return max(tier.short for tier in tiers(spec) if tier.action == "ticket") + 2 * HOLD["ticket"]
 
 
-def seconds_to_alert(spec: Spec, action: Action, budget: Decimal, error_ratio: Decimal) -> int | None:
+def seconds_to_alert(spec: Spec, action: Action, objective: Objective, error_ratio: Decimal) -> int | None:
     """When the first tier of this action trips. None means never."""
-    times = (tier.seconds_to_trip(budget, error_ratio) for tier in tiers(spec) if tier.action == action)
-    return min((seconds for seconds in times if seconds is not None), default=None)
+    # The events of uptime are seconds, so only there is it known how long the least bad events take.
+    least = round(spec.burn.min_bad_events / error_ratio) if objective.kind == "uptime" else 0
+    tripped = (
+        tier.seconds_to_trip(objective.budget, error_ratio)
+        for tier in tiers(spec)
+        if tier.action == action and tier.long >= least
+    )
+    return min((max(seconds, least) for seconds in tripped if seconds is not None), default=None)
 
 
 def _short_window(long: int) -> int:

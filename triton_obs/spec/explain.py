@@ -41,8 +41,8 @@ def _allows(spec: Spec, objective: Objective) -> str:
 
 
 def _verdict(spec: Spec, entry: Entry, objective: Objective, share: Decimal) -> str:
-    fast = seconds_to_alert(spec, "page", objective.budget, share)
-    slow = seconds_to_alert(spec, "ticket", objective.budget, share)
+    fast = seconds_to_alert(spec, "page", objective, share)
+    slow = seconds_to_alert(spec, "ticket", objective, share)
     if share <= objective.budget:
         return "within the budget, no alert"
     spent = f"the budget lasts {_rounded(spec.window * objective.budget / share)}"

@@ -10,6 +10,7 @@ from triton_obs.spec.problems import Place, Report, refusal
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 50_000
 SUFFIXES = (".yaml", ".yml")
+OUTPUT_MARK = ".triton-obs.json"  # in each folder that `generate` writes
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = (
@@ -54,7 +55,7 @@ def _find(path: Path, report: Report) -> list[Path]:
     met = 0
     for folder, folders, names in os.walk(path, onerror=unlistable, followlinks=True):
         real = os.path.realpath(folder)
-        if real in seen:
+        if real in seen or (seen and OUTPUT_MARK in names):
             folders.clear()
             continue
         seen.add(real)

@@ -7,7 +7,7 @@ _MATCHER = rf"([a-zA-Z_][a-zA-Z0-9_]*)\s*(=~|!~|!=|=)\s*({_STRING})"
 _SELECTOR = re.compile(rf"([a-zA-Z_:][a-zA-Z0-9_:]*)\s*(?:\{{\s*(?:{_MATCHER}\s*(?:,\s*|(?=\}})))*\}})?")
 _REMEDY = (
     'Write one plain selector of a counter, such as requests_total{code=~"5.."}: a metric name and '
-    "matchers, with no function, operator, range, offset or @. The rules add rate() and sum()."
+    "matchers, with no function, operator, range, offset or @. The rules take its increase and sum it."
 )
 
 

@@ -87,6 +87,8 @@ def label_name(typed: str) -> str:
         )
     if typed in RESERVED:
         raise ValueError(f"the alerts set the label {typed!r} themselves. Choose another name.")
+    if typed.lower() in ("without", "inf", "nan"):
+        raise ValueError(f"PromQL cannot group by a label named {typed!r}. Choose another name.")
     return str(typed)
 
 

@@ -5,15 +5,26 @@ from triton_obs.bundle.alerts.telemetry import FLEET_LOST
 from triton_obs.bundle.promql import labels, query, select, string
 from triton_obs.bundle.rule_file import Alert
 from triton_obs.bundle.rules import verdicts
-from triton_obs.bundle.rules.terms import MODEL, SLO, routing_labels
-from triton_obs.series import alerts, exported, recorded
-from triton_obs.series.labels import OTHER, SLO_KEY
+from triton_obs.bundle.rules.terms import ASLEEP, MODEL, SLO, latest, routing_labels
+from triton_obs.series import alerts, models, recorded
+from triton_obs.series.labels import MODEL_KEY, OTHER, SLO_KEY
 from triton_obs.series.recorded import Count
-from triton_obs.spec.burn import HOLD, SPENT_PENDING, STILL_PAGING, after_page, tiers
-from triton_obs.spec.model import MINUTE, Action, Spec
-from triton_obs.spec.units import format_duration
+from triton_obs.spec.burn import (
+    HOLD,
+    INTERMITTENT_FOR,
+    INTERMITTENT_PAUSE,
+    SPENT_PENDING,
+    STILL_PAGING,
+    after_page,
+    aftermath,
+    tiers,
+)
+from triton_obs.spec.model import MINUTE, Spec
+from triton_obs.spec.units import format_decimal, format_duration
 
 _SLO_NAME = f"{MODEL_NAME} {{{{ $labels.slo }}}}"
+_STILL_BURNING = select(recorded.BURNING, action=verdicts.KEEP_PAGING)
+_SLOWNESS_WAITS = "2m"
 
 
 def tickets(spec: Spec) -> list[Alert]:
@@ -41,7 +52,7 @@ def _owners(spec: Spec, *matchers: str) -> str:
     return f"topk by {SLO} (1, {slos})"
 
 
-def _tripped(action: Action, within: int) -> str:
+def _tripped(action: str, within: int) -> str:
     hold = format_duration(within)
     return f"max by {SLO} (last_over_time({select(recorded.BURNING, action=action)}[{hold}]))"
 
@@ -52,23 +63,91 @@ def pages(spec: Spec) -> list[Alert]:
         # Some tier tripped lately, so that a burn rate near its threshold does not flap,
         <<tripped>>
         # and the last minutes are burning, so that the page ends soon after recovery.
-        and on <<slo>> <<still_burning>>
+        and on <<slo>> (
+          <<still_burning>>
+          # Errors that have stopped and resumed get longer to prove that they are over.
+          or <<burned_lately>> and <<intermittent>>
+        )
+        # A page that has ended does not come back for a failure or two.
+        unless on <<slo>> (<<aftermath>> unless on <<slo>> (<<paging>> or <<reopen>>))
+        unless on <<slo>> (
+          <<waiting>>
+        )
         """,
+        burned_lately=_tripped(verdicts.KEEP_PAGING, INTERMITTENT_PAUSE - 1),
+        intermittent=_tripped(verdicts.RESUMED, INTERMITTENT_FOR - 1),
+        aftermath=verdicts.paged(aftermath(spec)),
+        paging=verdicts.PAGING,
+        reopen=select(recorded.BURNING, action=verdicts.REOPEN),
         tripped=_tripped("page", HOLD["page"]),
         slo=SLO,
-        still_burning=select(recorded.BURNING, action=verdicts.KEEP_PAGING),
+        still_burning=_STILL_BURNING,
+        waiting=_waiting_for_failures(spec),
     )
     return [
         model_alert(
             spec,
             alerts.SLO_FAST_BURN,
-            _owned(spec, condition, f"page={string(page)}"),
+            _unless_a_step(
+                _owned(spec, condition, f"page={string(page)}"),
+                *([f"page={string(page)}"] if severity == alerts.PAGE else []),
+            ),
             severity=severity,
             summary=f"{_SLO_NAME} is spending its error budget {TIMES} too fast",
-            description="Callers are being hurt now. The alert ends within 10 minutes of recovery.",
+            description="Callers are being hurt now. "
+            "The alert ends within 10 minutes of recovery, or 25 if errors come and go.",
         )
         for page, severity in SEVERITIES
     ]
+
+
+def _waiting_for_failures(spec: Spec) -> str:
+    """Slowness that has only just tripped, in a model whose failures are about to.
+
+    In an overload a tight latency objective trips first. The page for failures would inhibit it, but coming
+    a minute later it would be a second notification.
+    """
+    return query(
+        """
+        <<of_slowness>> unless on <<slo>> (<<tripped_before>> or <<firing>>)
+        and on <<model>> (
+          <<still_burning>> > <<paging_rate>> and on <<slo>> <<of_failures>> unless on <<slo>> <<tripped>>
+        )
+        """,
+        slo=SLO,
+        model=MODEL,
+        of_slowness=select(recorded.BUDGET, f"kind=~{string(alerts.SLOWNESS)}"),
+        of_failures=select(recorded.BUDGET, f"kind!~{string(alerts.SLOWNESS)}"),
+        tripped=_tripped("page", HOLD["page"]),
+        tripped_before=f"{select(recorded.BURNING, action='page')} offset {_SLOWNESS_WAITS}",
+        firing=select("ALERTS", alertname=alerts.SLO_FAST_BURN),
+        still_burning=_STILL_BURNING,
+        paging_rate=format_decimal(max(tier.factor for tier in tiers(spec) if tier.action == "page")),
+    )
+
+
+def _unless_a_step(alert: str, *ensemble: str) -> str:
+    """An inhibition cannot do this: it needs equal labels, and a step may have many ensembles."""
+    return query(
+        """
+        <<alert>>
+        # A step is no news to the owner of a burning ensemble that calls it.
+        unless on <<owned>> label_replace(
+          <<steps>> * on <<model>> group_left (owner) topk by <<model>> (1, group by <<owned>> (
+            <<slos>> and on <<slo>> <<tripped>> and on <<slo>> last_over_time(<<still_burning>>[3m])
+          )),
+          "model", "$1", "step", "(.*)"
+        )
+        """,
+        alert=alert,
+        owned=labels(MODEL_KEY, "owner"),
+        steps=latest(models.ENSEMBLE_STEP, by=(*MODEL_KEY, "step")),
+        model=MODEL,
+        slo=SLO,
+        slos=select(recorded.BUDGET, *ensemble),
+        tripped=_tripped("page", HOLD["page"]),
+        still_burning=_STILL_BURNING,
+    )
 
 
 def _slow_burn(spec: Spec) -> Alert:
@@ -80,20 +159,24 @@ def _slow_burn(spec: Spec) -> Alert:
         # This ends the ticket before the page that inhibits it.
         unless (
           <<paged>>
-          unless (<<paging>> and on <<slo>> <<still_burning>> and on <<slo>> <<recent>> > 1)
+          unless (
+            <<still_tripped>> and on <<slo>> <<paging>>
+            and on <<slo>> <<still_burning>> and on <<slo>> <<recent>> > 1
+          )
         )
         """,
         tripped=_tripped("ticket", HOLD["ticket"]),
         paged=_tripped("page", after_page(spec)),
-        paging=_tripped("page", STILL_PAGING),
+        still_tripped=_tripped("page", STILL_PAGING),
+        paging=verdicts.PAGING,
         slo=SLO,
-        still_burning=select(recorded.BURNING, action=verdicts.KEEP_PAGING),
+        still_burning=_STILL_BURNING,
         recent=verdicts.burn(shortest),
     )
     return model_alert(
         spec,
         alerts.SLO_SLOW_BURN,
-        _owned(spec, condition),
+        _unless_a_step(_owned(spec, condition)),
         summary=f"{_SLO_NAME} has been spending its error budget {TIMES} too fast",
         description=f"At this rate the budget will not last its {format_duration(spec.window)}.",
     )
@@ -127,7 +210,7 @@ def _unmeasured(spec: Spec) -> Alert:
         # An idle model still counts, in zeros.
         unless on <<slo>> <<counted>>
         # A model that has scaled to zero has nothing to measure.
-        unless on <<model>> (<<scale_to_zero>> unless on <<model>> <<model_up>> == 1)
+        unless on <<slo>> <<asleep>>
         # A lost fleet exporter is one alert for the platform, not one for each model.
         unless on (cluster) (
           <<fleet_lost>>
@@ -135,10 +218,8 @@ def _unmeasured(spec: Spec) -> Alert:
         """,
         owners=_owners(spec, f"model!={string(OTHER)}"),
         slo=SLO,
-        model=MODEL,
         counted=select(recorded.INCREASE, of=Count.EVENTS),
-        scale_to_zero=select(recorded.BUDGET, scale_to_zero="true"),
-        model_up=exported.MODEL_UP,
+        asleep=ASLEEP,
         fleet_lost=FLEET_LOST,
     )
     return model_alert(

@@ -28,6 +28,7 @@ def recording_files(spec: Spec) -> list[RuleFile]:
         *map(verdicts.short_burn_rate, sorted(confirming.difference(long))),
         *burning(direct),
         verdicts.still_burning(spec),
+        *verdicts.relapses(spec),
         owners.outage(spec),
     ]
     slow = [
@@ -44,7 +45,8 @@ def recording_files(spec: Spec) -> list[RuleFile]:
         RuleFile(
             "20-counts", "Which objective applies to which model, its counts, and the short windows.", fast
         ),
-        windows.hourly_file(long),
+        windows.last_hour_file(),
+        windows.whole_hours_file(long),
         RuleFile("40-budgets", "The long windows, and what is left of each budget.", slow, 2 * MINUTE),
         traffic.traffic_file(),
         *traffic.threshold_files(spec),

@@ -7,7 +7,7 @@ event falls in exactly one evaluation, whatever the interval, and a window is a 
 
 from triton_obs.bundle.promql import labels, query, select
 from triton_obs.bundle.rule_file import Record, RuleFile, entry_id, sharded
-from triton_obs.bundle.rules.terms import MODEL, PREVIOUS, SECONDS_SINCE_PREVIOUS, SLO, latest
+from triton_obs.bundle.rules.terms import ASLEEP, MODEL, PREVIOUS, SECONDS_SINCE_PREVIOUS, SLO, latest
 from triton_obs.series import exported, recorded
 from triton_obs.series.labels import MODEL_KEY, SLO_KEY
 from triton_obs.series.recorded import Count
@@ -37,12 +37,19 @@ def rules(has_uptime: bool) -> list[Record]:
         """
         # An SLO is observed between two evaluations that both counted it.
         <<seconds>>
-          * group by <<slo>> (<<events>> and last_over_time(<<events>><<previous>>))
+          * group by <<slo>> (
+            <<events>> and last_over_time(<<events>><<previous>>)
+            # Time scaled to zero is known to be idle. As missing history it would dilute the errors.
+            or <<asleep>> and on <<model>> <<seen>>
+          )
         """,
         seconds=SECONDS_SINCE_PREVIOUS,
         slo=SLO,
         events=select(recorded.INCREASE, of=Count.EVENTS),
         previous=PREVIOUS,
+        asleep=ASLEEP,
+        model=MODEL,
+        seen=recorded.MODEL_LAST_SEEN,
     )
     return [
         Record(recorded.CLOCK, "vector(time())", {"group": "counts"}),
@@ -121,9 +128,11 @@ def _custom(entry: Entry, objective: Objective) -> list[Record]:
             sum by (cluster) (max without (replica, prometheus_replica) (
               # The growth of each counter since the previous evaluation,
               <<now>> - <<before>> >= 0
-              # or all of it, if it restarted or is new on a target that has been reporting for a while.
+              # or all of it, if it restarted or is new on a target whose other series carry on.
               or <<now>> and <<before>>
-              or <<now>> and on (cluster, job, instance) last_over_time(<<total>>[2m] offset 1m)
+              or <<now>> and on (cluster, job, instance) (
+                  <<total>> and last_over_time(<<total>>[1m]) and last_over_time(<<total>>[1m] offset 2m)
+                )
                 unless last_over_time(<<counter>>[1h] offset 5m)
               # Of any other counter, the first sample is history.
               or <<now>> - min_over_time(<<counter>>[5m])

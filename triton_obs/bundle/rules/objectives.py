@@ -55,7 +55,7 @@ def _last_seen(spec: Spec) -> Record:
         """
         time() * group by <<model>> (<<events>> or <<up>> == 1)
         # A model that has left keeps its last value.
-        or max by <<model>> (last_over_time(<<self>>[1h])) > time() - <<window>>
+        or max by <<model>> (last_over_time(<<self>>[2h])) > time() - <<window>>
         """,
         model=MODEL,
         events=exported.SLO_EVENTS,
@@ -145,14 +145,17 @@ def _budget(spec: Spec) -> Record:
             query(
                 """
                 (
-                  # A custom SLO has the spec's namespace and model, in each cluster that has its counters.
-                  group by <<slo>> (<<counted>>) * on (namespace, model, slo) group_left <<stated>>
+                  # A custom SLO has the spec's namespace and model, in each cluster that counted it today.
+                  group by <<slo>> (<<counted>> or <<lately>> or last_over_time(<<earlier>>[1d]))
+                  * on (namespace, model, slo) group_left <<stated>>
                     <<declared>>
                   or on (namespace, model, slo) <<declared>>
                 )
                 """,
                 slo=SLO,
                 counted=select(recorded.INCREASE, of=Count.EVENTS),
+                lately=select(recorded.OPEN_HOURS, of=Count.EVENTS),
+                earlier=select(recorded.LAST_HOUR, of=Count.EVENTS),
                 stated=labels(stated),
                 declared=declared("(entry, slo)", 'kind="custom"'),
             )

@@ -6,7 +6,7 @@ Every read of a recorded series goes through `max by`, so that copies from repli
 from collections.abc import Iterable
 
 from triton_obs.bundle.promql import labels, select
-from triton_obs.series import fleet, recorded
+from triton_obs.series import exported, fleet, recorded
 from triton_obs.series.labels import MODEL_KEY, POD_KEY, SLO_KEY
 from triton_obs.spec.burn import LONGEST_GAP
 from triton_obs.spec.model import Spec
@@ -26,6 +26,9 @@ SECONDS_SINCE_PREVIOUS = f"scalar(time() - max(last_over_time({_CLOCK}{PREVIOUS}
 SHARDS_MISSING = (
     f"max by (cluster) ({fleet.SHARDS}) - count by (cluster) (group by (cluster, shard) ({fleet.SHARDS})) > 0"
 )
+
+# The SLOs of models that may scale to zero and have.
+ASLEEP = f"({select(recorded.BUDGET, scale_to_zero='true')} unless on {MODEL} {exported.MODEL_UP} == 1)"
 
 
 def latest(metric: object, *matchers: str, by: Iterable[str] = SLO_KEY, **equal: object) -> str:

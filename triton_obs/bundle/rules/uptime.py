@@ -79,13 +79,16 @@ def _down() -> Record:
             or <<replicas>> == 0 and on (cluster) <<shards_missing>>
           )
         )
-        # Nothing counts before the model has served once.
-        and on <<model>> <<replicas>>
+        # Nothing counts before the model has served once. An earlier verdict says so after an outage of
+        # the ruler, which forgets the replicas.
+        and on <<model>> (<<replicas>> or last_over_time(<<self>>[2h]) and on <<model>> <<covered>>)
         """,
         replicas=latest(recorded.REPLICAS, by=_REPLICA_KEY),
         scale_to_zero=select(recorded.BUDGET, scale_to_zero="true"),
         load_failure=models.LOAD_FAILURE,
         shards_missing=SHARDS_MISSING,
+        self=recorded.MODEL_DOWN,
+        covered=recorded.MODEL_ENTRY,
         probe=exported.PROBE_SUCCESS,
         **_TERMS,
     )

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from decimal import Decimal
 
-from triton_obs.bundle.promql import query
+from triton_obs.bundle.promql import query, select
 from triton_obs.bundle.rule_file import Record
-from triton_obs.bundle.rules.terms import latest
+from triton_obs.bundle.rules.terms import SLO, latest
 from triton_obs.bundle.rules.windows import direct_sum
-from triton_obs.series import recorded
+from triton_obs.series import alerts, recorded
 from triton_obs.series.labels import SLO_KEY
 from triton_obs.series.recorded import Count
 from triton_obs.spec.burn import (
@@ -15,7 +15,10 @@ from triton_obs.spec.burn import (
     LONGEST_DIRECT_WINDOW,
     NEAR_TOTAL_FAILURE,
     RECENT_WINDOW,
+    RESUMED_WITHIN,
+    TRICKLE_WINDOW,
     Tier,
+    reopening_errors,
     slowest_page,
 )
 from triton_obs.spec.model import Spec
@@ -23,6 +26,10 @@ from triton_obs.spec.units import format_decimal, format_duration
 
 # The `action` of the condition that keeps a page open.
 KEEP_PAGING = "keep-paging"
+# And of those that follow a page: enough new errors to reopen it, and errors that have resumed after a pause.
+REOPEN, RESUMED = "reopen", "resumed"
+
+PAGING = select("ALERTS", alertname=alerts.SLO_FAST_BURN, alertstate="firing")
 
 _BUDGET = latest(recorded.BUDGET)
 
@@ -72,6 +79,42 @@ def still_burning(spec: Spec) -> Record:
     threshold = _threshold(slowest_page(spec).factor)
     expr = f"{_short_burn_rate(RECENT_WINDOW)}\n  > clamp_min({threshold} / {KEEP_PAGING_DIVISOR}, 1)"
     return Record(recorded.BURNING, expr, {"action": KEEP_PAGING, "window": format_duration(RECENT_WINDOW)})
+
+
+def paged(within: int, offset: str = "") -> str:
+    return f"last_over_time({PAGING}[{format_duration(within - 1)}]{offset})"
+
+
+def relapses(spec: Spec) -> list[Record]:
+    terms = {"slo": SLO, "burning": latest(recorded.BURNING, action=KEEP_PAGING)}
+    reopen = query(
+        """
+        <<burning>> and (
+          <<recent>> >= <<errors>>
+          or <<trickle>> >= <<errors>>
+            unless on <<slo>> <<paged>>
+        )
+        """,
+        recent=_direct_count(RECENT_WINDOW, Count.BAD),
+        trickle=_direct_count(TRICKLE_WINDOW, Count.BAD),
+        errors=reopening_errors(spec),
+        paged=paged(TRICKLE_WINDOW),
+        **terms,
+    )
+    resumed = query(
+        """
+        <<burning>>
+        unless on <<slo>> <<before>> offset 2m
+        and on <<slo>> <<paged>>
+        """,
+        before=select(recorded.BURNING, action=KEEP_PAGING),
+        paged=paged(RESUMED_WITHIN, " offset 2m"),
+        **terms,
+    )
+    return [
+        Record(recorded.BURNING, reopen, {"action": REOPEN}),
+        Record(recorded.BURNING, resumed, {"action": RESUMED}),
+    ]
 
 
 def budget(spec: Spec) -> list[Record]:

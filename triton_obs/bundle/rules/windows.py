@@ -45,7 +45,31 @@ def direct_window(window: int) -> Record:
     return Record(recorded.WINDOW, direct_sum(window), {"window": format_duration(window)})
 
 
-def hourly_file(windows: Iterable[int]) -> RuleFile:
+def last_hour_file() -> RuleFile:
+    clock = {"group": "last-hour"}
+    expr = query(
+        """
+        <<last_hour>>
+        # Once an hour, which keeps a month of these cheap to read: as soon as the hour's last counts are
+        # surely stored, and at the first chance after a restart.
+        and on () minute() >= 2
+        unless on () max(last_over_time(<<done>>[1h])) >= time() - time() % 3600
+        """,
+        last_hour=_LAST_HOUR,
+        done=select(recorded.CLOCK, **clock),
+    )
+    rules = [
+        Record(recorded.LAST_HOUR, expr),
+        Record(
+            recorded.CLOCK, f"vector(time()) and on () minute() >= 2 and on () {recorded.LAST_HOUR}", clock
+        ),
+    ]
+    return RuleFile(
+        "25-last-hour", "The hourly rollup, which makes the long windows cheap.", rules, 4 * MINUTE
+    )
+
+
+def whole_hours_file(windows: Iterable[int]) -> RuleFile:
     def whole_hours(window: int) -> Record:
         earlier = query(
             """
@@ -60,9 +84,9 @@ def hourly_file(windows: Iterable[int]) -> RuleFile:
         expr = _total(last=_LAST_HOUR, earlier=earlier)
         return Record(recorded.WHOLE_HOURS, expr, {"window": format_duration(window)})
 
-    rules = [Record(recorded.LAST_HOUR, _LAST_HOUR), *map(whole_hours, windows)]
+    rules = list(map(whole_hours, windows))
     # One evaluation an hour is enough. The second is for a restart that misses the first.
-    return RuleFile("30-hours", "Hourly rollups, which make the long windows cheap.", rules, 30 * MINUTE)
+    return RuleFile("30-hours", "The whole hours of each long window.", rules, 30 * MINUTE)
 
 
 def open_hours() -> list[Record]:
