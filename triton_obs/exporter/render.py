@@ -5,6 +5,8 @@ prometheus_client's renderer would cost more than all the rest of a cycle.
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
+from operator import attrgetter
 
 from triton_obs.exporter.page import Exemplar, Histogram, Page
 from triton_obs.series.metric import Metric
@@ -17,22 +19,25 @@ def render(pages: Iterable[Page], *, openmetrics: bool = False) -> bytes:
     families: dict[str, list[str]] = {}
     for page in pages:
         identity = _pairs(("namespace", "pod"), (page.namespace, page.pod))
-        known: dict[tuple[tuple[str, ...], tuple[str, ...]], str] = {}  # many families share a label set
+        # Most lines have no label to escape or to leave off, so their family's template will do.
+        texts = set(chain.from_iterable(map(attrgetter("labels"), page.samples)))
+        are_plain = {text for text in texts if not text or text != _escaped(text)}.isdisjoint
+        templates: dict[str, tuple[list[str], str]] = {}
         for metric, values, value, extra in page.samples:
-            lines = families.get(metric.name)
-            if lines is None:
-                lines = families[metric.name] = [_header(metric, openmetrics)]
-            labels = known.get((metric.labels, values))
-            if labels is None:
-                labels = known[metric.labels, values] = identity + _pairs(metric.labels, values)
-            if extra:
-                labels += _pairs(*zip(*extra, strict=True))
+            if metric.name not in templates:
+                family = families.setdefault(metric.name, [_header(metric, openmetrics)])
+                labels = identity.replace("%", "%%") + _template(metric.labels)
+                templates[metric.name] = family, f"{metric.name}{_braced(labels)} %.15g\n"
+            lines, template = templates[metric.name]
             if isinstance(value, Histogram):
+                labels = identity + _pairs(metric.labels, values)
                 lines.append(_histogram(metric.name, labels, value, openmetrics))
-            elif labels:
-                lines.append(f"{metric.name}{{{labels[:-1]}}} {value:.15g}\n")
+            elif are_plain(values) and not extra:
+                lines.append(template % (*values, value))
             else:
-                lines.append(f"{metric.name} {value:.15g}\n")
+                labels = identity + _pairs(metric.labels, values)
+                labels += _pairs(*zip(*extra, strict=True)) if extra else ""
+                lines.append(f"{metric.name}{_braced(labels)} {value:.15g}\n")
     parts = ["".join(families.pop(name)).encode(errors="replace") for name in sorted(families)]
     return b"".join([*parts, b"# EOF\n"] if openmetrics else parts)
 
@@ -44,12 +49,17 @@ def _header(metric: Metric, openmetrics: bool) -> str:
 
 def _pairs(names: tuple[str, ...], values: tuple[str, ...]) -> str:
     """Each followed by a comma."""
-    joined = "".join(values)
-    if "\\" in joined or '"' in joined or "\n" in joined:
-        values = tuple(one.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") for one in values)
-    if all(values):
-        return _template(names) % values
-    return "".join([f'{name}="{value}",' for name, value in zip(names, values, strict=True) if value])
+    return "".join(
+        [f'{name}="{_escaped(value)}",' for name, value in zip(names, values, strict=True) if value]
+    )
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+def _braced(labels: str) -> str:
+    return f"{{{labels[:-1]}}}" if labels else ""
 
 
 @lru_cache(maxsize=256)
@@ -61,7 +71,7 @@ def _histogram(name: str, labels: str, histogram: Histogram, openmetrics: bool) 
     buckets = _buckets(histogram.edges) % histogram.counts
     if openmetrics and histogram.exemplars:
         buckets = "".join(map(_with_exemplar, buckets.splitlines(), histogram.exemplars))
-    plain = f"{{{labels[:-1]}}}" if labels else ""
+    plain = _braced(labels)
     return (
         buckets.replace("le=", f"{name}_bucket{{{labels}le=")
         + f"{name}_sum{plain} {histogram.sum:.15g}\n{name}_count{plain} {histogram.counts[-1]:.15g}\n"

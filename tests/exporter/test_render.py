@@ -1,0 +1,18 @@
+"""The page's text, read back by prometheus_client."""
+
+import pytest
+
+from tests.exporter.watching import Reading
+from triton_obs.exporter.page import Page, Sample
+from triton_obs.exporter.render import render
+from triton_obs.series import exported
+
+
+@pytest.mark.parametrize("text", ["plain", "", "100%s", 'a "b"\\\n'])
+def test_any_label_comes_back_as_it_went_in(text):
+    pages = [Page("", pod, [Sample(exported.MODEL_UP, (text,), True)]) for pod in (text, "other")]
+    found = Reading(render(pages).decode()).find(exported.MODEL_UP.name)
+    assert [(one.labels.get("pod", ""), one.labels.get("model", ""), one.value) for one in found] == [
+        (text, text, 1),
+        ("other", text, 1),
+    ]
