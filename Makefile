@@ -35,6 +35,7 @@ format: $(INSTALLED_FOR_TESTS) ## Reformat, and fix what ruff can
 	$(BIN)/ruff format
 
 bundle: $(INSTALLED) ## Refresh the default spec's committed output
+	rm -rf build/bundle
 	$(BIN)/triton-obs generate slo.yaml -o build/bundle
 	for part in $(COMMITTED); do rm -rf $$part && cp -R build/bundle/$$part . || exit 1; done
 	cp build/bundle/helm/values.yaml helm/triton-obs/files/default-values.yaml

@@ -10,7 +10,13 @@ groups:
         # Some tier tripped lately, so that a burn rate near its threshold does not flap,
         max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m]))
         # and the last minutes are burning, so that the page ends soon after recovery.
-        and on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"}
+        and on (cluster, namespace, model, slo) (
+          triton_slo:burning:ratio{action="keep-paging"}
+          # Errors that have stopped and resumed get longer to prove that they are over.
+          or max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="keep-paging"}[14m59s])) and max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="resumed"}[59m59s]))
+        )
+        # A page that has ended does not come back for a failure or two.
+        unless on (cluster, namespace, model, slo) (last_over_time(ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"}[5h59m59s]) unless on (cluster, namespace, model, slo) (ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"} or triton_slo:burning:ratio{action="reopen"}))
         unless on (cluster, namespace, model, slo) (
           triton_slo:error_budget:ratio{kind=~"latency|first_response"} unless on (cluster, namespace, model, slo) (triton_slo:burning:ratio{action="page"} offset 2m or ALERTS{alertname="TritonSLOFastBurn"})
           and on (cluster, namespace, model) (
@@ -30,7 +36,7 @@ groups:
       severity: critical
     annotations:
       summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} {{ $labels.slo }} is spending its error budget {{ $value | printf "%.1f" }} times too fast'
-      description: Callers are being hurt now. The alert ends within 10 minutes of recovery.
+      description: Callers are being hurt now. The alert ends within 10 minutes of recovery, or 25 if errors come and go.
       runbook_url: runbooks/TritonSLOFastBurn
       dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
   - alert: TritonSLOFastBurn
@@ -39,7 +45,13 @@ groups:
         # Some tier tripped lately, so that a burn rate near its threshold does not flap,
         max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[15m]))
         # and the last minutes are burning, so that the page ends soon after recovery.
-        and on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"}
+        and on (cluster, namespace, model, slo) (
+          triton_slo:burning:ratio{action="keep-paging"}
+          # Errors that have stopped and resumed get longer to prove that they are over.
+          or max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="keep-paging"}[14m59s])) and max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="resumed"}[59m59s]))
+        )
+        # A page that has ended does not come back for a failure or two.
+        unless on (cluster, namespace, model, slo) (last_over_time(ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"}[5h59m59s]) unless on (cluster, namespace, model, slo) (ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"} or triton_slo:burning:ratio{action="reopen"}))
         unless on (cluster, namespace, model, slo) (
           triton_slo:error_budget:ratio{kind=~"latency|first_response"} unless on (cluster, namespace, model, slo) (triton_slo:burning:ratio{action="page"} offset 2m or ALERTS{alertname="TritonSLOFastBurn"})
           and on (cluster, namespace, model) (
@@ -59,7 +71,7 @@ groups:
       severity: warning
     annotations:
       summary: '{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.model }} {{ $labels.slo }} is spending its error budget {{ $value | printf "%.1f" }} times too fast'
-      description: Callers are being hurt now. The alert ends within 10 minutes of recovery.
+      description: Callers are being hurt now. The alert ends within 10 minutes of recovery, or 25 if errors come and go.
       runbook_url: runbooks/TritonSLOFastBurn
       dashboard_url: /d/triton-obs-on-call?from=now-3h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}{{ with $labels.model }}&var-model={{ . | urlquery }}{{ end }}
   - alert: TritonModelUnavailable

@@ -12,7 +12,10 @@ groups:
         # This ends the ticket before the page that inhibits it.
         unless (
           max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[7h]))
-          unless (max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[10m])) and on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"} and on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (triton_slo:burn_rate:ratio{window="5m"}) > 1)
+          unless (
+            max by (cluster, namespace, model, slo) (last_over_time(triton_slo:burning:ratio{action="page"}[10m])) and on (cluster, namespace, model, slo) ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"}
+            and on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"} and on (cluster, namespace, model, slo) max by (cluster, namespace, model, slo) (triton_slo:burn_rate:ratio{window="5m"}) > 1
+          )
         )
       )
       * on (cluster, namespace, model, slo) group_left (kind, owner) topk by (cluster, namespace, model, slo) (1, group by (cluster, namespace, model, slo, kind, owner) (triton_slo:error_budget:ratio))
@@ -52,7 +55,7 @@ groups:
       # An idle model still counts, in zeros.
       unless on (cluster, namespace, model, slo) triton_slo:counts:increase{of="events"}
       # A model that has scaled to zero has nothing to measure.
-      unless on (cluster, namespace, model) (triton_slo:error_budget:ratio{scale_to_zero="true"} unless on (cluster, namespace, model) triton_model_up == 1)
+      unless on (cluster, namespace, model, slo) (triton_slo:error_budget:ratio{scale_to_zero="true"} unless on (cluster, namespace, model) triton_model_up == 1)
       # A lost fleet exporter is one alert for the platform, not one for each model.
       unless on (cluster) (
         # How many shards are missing: some of those that the living ones expect, or all that ran in the last day.

@@ -12,7 +12,7 @@ groups:
     expr: |-
       time() * group by (cluster, namespace, model) (triton_slo_events_total or triton_model_up == 1)
       # A model that has left keeps its last value.
-      or max by (cluster, namespace, model) (last_over_time(triton_slo:model_last_seen:timestamp_seconds[1h])) > time() - 2592000
+      or max by (cluster, namespace, model) (last_over_time(triton_slo:model_last_seen:timestamp_seconds[2h])) > time() - 2592000
   - record: triton_slo:model_entry:info
     expr: |-
       group by (cluster, namespace, model, entry) (
@@ -76,8 +76,9 @@ groups:
           or max by (cluster, namespace, model, pod) (triton_slo:replica:info) == 0 and on (cluster) max by (cluster) (triton_fleet_shards) - count by (cluster) (group by (cluster, shard) (triton_fleet_shards)) > 0
         )
       )
-      # Nothing counts before the model has served once.
-      and on (cluster, namespace, model) max by (cluster, namespace, model, pod) (triton_slo:replica:info)
+      # Nothing counts before the model has served once. An earlier verdict says so after an outage of
+      # the ruler, which forgets the replicas.
+      and on (cluster, namespace, model) (max by (cluster, namespace, model, pod) (triton_slo:replica:info) or last_over_time(triton_slo:model_down:bool[2h]) and on (cluster, namespace, model) triton_slo:model_entry:info)
   - record: triton_slo:evaluation:timestamp_seconds
     expr: vector(time())
     labels:
@@ -146,7 +147,11 @@ groups:
     expr: |-
       # An SLO is observed between two evaluations that both counted it.
       scalar(time() - max(last_over_time(triton_slo:evaluation:timestamp_seconds{group="counts"}[10m] offset 1s)) or vector(60))
-        * group by (cluster, namespace, model, slo) (triton_slo:counts:increase{of="events"} and last_over_time(triton_slo:counts:increase{of="events"}[10m] offset 1s))
+        * group by (cluster, namespace, model, slo) (
+          triton_slo:counts:increase{of="events"} and last_over_time(triton_slo:counts:increase{of="events"}[10m] offset 1s)
+          # Time scaled to zero is known to be idle. As missing history it would dilute the errors.
+          or (triton_slo:error_budget:ratio{scale_to_zero="true"} unless on (cluster, namespace, model) triton_model_up == 1) and on (cluster, namespace, model) triton_slo:model_last_seen:timestamp_seconds
+        )
     labels:
       of: seconds
   - record: triton_slo:counts:window
@@ -214,6 +219,22 @@ groups:
     labels:
       action: keep-paging
       window: 7m
+  - record: triton_slo:burning:ratio
+    expr: |-
+      max by (cluster, namespace, model, slo) (triton_slo:burning:ratio{action="keep-paging"}) and (
+        max by (cluster, namespace, model, slo) (sum_over_time(triton_slo:counts:increase{of="bad"}[6m59s])) >= 3
+        or max by (cluster, namespace, model, slo) (sum_over_time(triton_slo:counts:increase{of="bad"}[29m59s])) >= 3
+          unless on (cluster, namespace, model, slo) last_over_time(ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"}[29m59s])
+      )
+    labels:
+      action: reopen
+  - record: triton_slo:burning:ratio
+    expr: |-
+      max by (cluster, namespace, model, slo) (triton_slo:burning:ratio{action="keep-paging"})
+      unless on (cluster, namespace, model, slo) triton_slo:burning:ratio{action="keep-paging"} offset 2m
+      and on (cluster, namespace, model, slo) last_over_time(ALERTS{alertname="TritonSLOFastBurn", alertstate="firing"}[24m59s] offset 2m)
+    labels:
+      action: resumed
   - record: triton_model:replicas_down:count
     expr: |-
       (

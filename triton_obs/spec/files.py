@@ -51,7 +51,7 @@ def _find(path: Path, report: Report) -> list[Path]:
         report.error(Place(error.filename), _unreadable(error))
 
     files = []
-    seen = set()
+    seen: set[str] = set()
     met = 0
     for folder, folders, names in os.walk(path, onerror=unlistable, followlinks=True):
         real = os.path.realpath(folder)
