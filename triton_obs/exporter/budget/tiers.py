@@ -44,7 +44,7 @@ _POD_TIERS = {
     for tier, metrics in {
         Tier.HEALTH: (
             *(exported.SERVER_UP, exported.SPEC_INFO, exported.SPEC_LOADED),
-            *(exported.SOURCE_SUCCESS, gpu.POD_INFO),
+            *(exported.SOURCE_SUCCESS, exported.LAST_POLL, gpu.POD_INFO),
         ),
         Tier.GPU_FAULTS: (gpu.XID_ERRORS, gpu.ECC_ERRORS, gpu.ROW_REMAP_FAILED, gpu.MEMORY_USED_RATIO),
         Tier.GPU_USE: (gpu.GPU_INFO, gpu.UTILIZATION, gpu.MEMORY_USED),
