@@ -82,10 +82,24 @@ def others(past):
         past.gauge("gateway_total", [30] + [40] * 270, at=100, code=503, **gateway)  # made at its first event
 
 
+def blind_replicas(past):
+    for model, reason, minutes in (
+        ("half", "counters_only", 120),
+        ("briefly", "counters_only", 6),
+        ("unloaded", "not_loaded", 240),
+    ):
+        slo = {"namespace": "blind", "model": model, "version": 1, "slo": "latency-100ms"}
+        past.counter(exported.SLO_EVENTS, each(100), pod="a", **slo)
+        past.counter(exported.SLO_BAD_EVENTS, each(0), pod="a", **slo)
+        past.gauge(
+            exported.SLO_SOURCE, [1] * 2 * minutes, at=1, pod="b", accuracy="none", reason=reason, **slo
+        )
+
+
 @pytest.fixture(scope="module")
 def server():
     past = Past()
-    for case in (plain_triton, installed_midway, histograms, others):
+    for case in (plain_triton, installed_midway, histograms, others, blind_replicas):
         case(past)
     with past.served() as running:
         yield running
@@ -196,11 +210,20 @@ def test_what_cannot_be_known_is_never_met(backtest):
     assert "Check its name" in slos["typo"]["remedy"]
 
 
+def test_an_slo_is_unproven_where_a_replica_went_uncounted(backtest):
+    entry = '{name: "*", latency: {target: 99%, under: 100ms}}'
+    slos = {model: (s["verdict"], s["partly_counted"]) for (model, _), s in backtest("blind", entry).items()}
+    assert slos == {"half": ("unproven", 0.5), "briefly": ("met", 6 / 240), "unloaded": ("met", 0)}
+    text = backtest("blind", entry, text=True)
+    assert text[0].endswith("2 of 3 SLOs met, 1 unproven.")
+    assert "went uncounted" in text[-1]
+
+
 def test_against_shows_only_what_the_edit_changes(backtest):
     old = "{name: step, availability: 99.9%}, {name: crashing, availability: 99%}"
     text = backtest("nv", old.replace("99.9%", "99%"), against=old, text=True)
-    assert text[0].endswith("0 pages (0s), 0 tickets; 2 of 2 SLOs met.")
-    assert text[1] == "Before the edit: 1 page (12m), 0 tickets; 1 of 2 SLOs met, 1 missed."
+    assert text[0].endswith("0 pages (0s), 0 tickets; 1 of 2 SLOs met, 1 unproven.")
+    assert text[1] == "Before the edit: 1 page (12m), 0 tickets; 0 of 2 SLOs met, 1 missed, 1 unproven."
     assert [line for line in text if line[:1] in ("+", "-")] == [
         "- nv/step availability 99.9% 99.173% 827% 1 12m 0 100% missed",
         "+ nv/step availability 99% 99.17% 83% 0 0s 0 100% met",

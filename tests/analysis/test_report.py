@@ -79,7 +79,8 @@ def test_a_month_in_a_time_zone_holds_exactly_its_own_events(month, data):
         events, bad = month.counts[key][:, march.IN_MARCH].sum(axis=1)
         assert (slo["events"], slo["bad_events"]) == (events, bad)
         assert slo["budget_spent"] == pytest.approx(bad / events / (1 - slo["target"]))
-        assert slo["verdict"] == ("missed" if slo["budget_spent"] > 1 else "met")
+        kept = "unproven" if "whisper" in key else "met"
+        assert slo["verdict"] == ("missed" if slo["budget_spent"] > 1 else kept)
         assert slo["coverage"] == pytest.approx((23 * 24 - 1) / (31 * 24 - 1) if "whisper" in key else 1)
     assert data["slos"][0]["verdict"] == "missed"
 
@@ -121,7 +122,8 @@ def test_the_page_needs_nothing_else_and_its_plots_end_at_the_budget_left(report
     assert "url(" not in html
     assert [tag for tag, _ in page.tags].count("polyline") == 6
     assert [has.get("class") for _, has in page.tags].count("gap") == 1
-    assert {"missed", "no data", "met where seen"} <= set(page.texts)
+    assert {"missed", "no data", "unproven"} <= set(page.texts)
+    assert "4 of 7" in page.texts
     for found, burn_down in report.burn_downs:
         assert burn_down.left[[0, -1]] == pytest.approx([1, 1 - found.budget_spent(found.bad)])
 

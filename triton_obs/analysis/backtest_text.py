@@ -6,6 +6,7 @@ from triton_obs.analysis import figures
 from triton_obs.analysis.backtest import Backtest, Change, Result, pages, tickets
 from triton_obs.analysis.period import Period
 from triton_obs.analysis.replay import Firing
+from triton_obs.analysis.slos import not_met
 from triton_obs.series.labels import Accuracy
 from triton_obs.spec.units import format_percent
 
@@ -48,7 +49,7 @@ def _summary(results: list[Result]) -> str:
         return figures.between(least, figure([f for result in results for f in result.firings_at_worst]))
 
     verdicts = [result.attainment.verdict for result in results]
-    others = (f"{verdicts.count(v)} {v}" for v in ("missed", "undecided", "idle", "no data") if v in verdicts)
+    others = (f"{count} {verdict}" for count, verdict in not_met([result.attainment for result in results]))
     return (
         f"{both(lambda firings: figures.counted(len(pages(firings)), 'page'))} ({both(_paging)}), "
         f"{both(lambda firings: figures.counted(len(tickets(firings)), 'ticket'))}; "
@@ -78,7 +79,7 @@ def _row(result: Result) -> tuple[str, ...]:
         both(_paging),
         both(lambda firings: len(tickets(firings))),
         figures.share(found.coverage),
-        figures.verdict(found),
+        found.verdict,
     )
 
 
@@ -140,6 +141,8 @@ def _notes(results: list[Result]) -> Iterator[str]:
     for accuracy, caveat in _CAVEATS.items():
         if inexact := [n for n, each in enumerate(found) if each.accuracy is accuracy]:
             yield f"{caveat}: {names(inexact)}."
+    if partly := [n for n, each in enumerate(found) if each.partly_counted]:
+        yield f"A replica of these went uncounted at times, and `doctor` says why: {names(partly)}."
     for remedy in dict.fromkeys(each.remedy for each in found if each.remedy):
         yield f"No data for {names([n for n, each in enumerate(found) if each.remedy == remedy])}. {remedy}"
 

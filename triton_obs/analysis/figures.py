@@ -8,7 +8,6 @@ from triton_obs.spec.model import DAY, HOUR
 from triton_obs.spec.units import format_duration
 
 NONE = "-"
-FULL_COVERAGE = 0.95
 
 ACCURACIES = {
     Accuracy.EXACT: "exact",
@@ -53,8 +52,3 @@ def attained(found: Attainment) -> str:
 def budget_spent(found: Attainment) -> str:
     least, most = found.budget_spent(found.bad), found.budget_spent(found.bad_at_most)
     return NONE if least is None or most is None else between(spent(least), spent(most))
-
-
-def verdict(found: Attainment) -> str:
-    partly = found.verdict == "met" and found.coverage < FULL_COVERAGE
-    return "met where seen" if partly else found.verdict

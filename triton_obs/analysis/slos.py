@@ -1,9 +1,10 @@
 """A spec applied to the models that Prometheus knows, and how each of its SLOs fared."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from triton_obs.analysis.history.catalogue import SERVED
 from triton_obs.analysis.history.indicator import Indicator
@@ -11,6 +12,7 @@ from triton_obs.analysis.history.outcomes import hands_off
 from triton_obs.analysis.history.reader import History
 from triton_obs.analysis.history.sources import least_trusted
 from triton_obs.analysis.scope import Model
+from triton_obs.bundle.dashboards.slos import ENOUGH_HISTORY
 from triton_obs.bundle.promql import labels, select
 from triton_obs.errors import CheckFailed
 from triton_obs.series import recorded, traffic
@@ -18,7 +20,8 @@ from triton_obs.series.labels import OTHER, SLO_KEY, Accuracy
 from triton_obs.spec.model import Entry, Objective, Spec
 from triton_obs.spec.units import format_threshold
 
-Verdict = Literal["met", "missed", "undecided", "idle", "no data"]
+Verdict = Literal["missed", "undecided", "no data", "unproven", "met", "idle"]
+WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Attainment:
     bad: float
     bad_at_most: float
     coverage: float  # the share of the period that was observed
+    partly_counted: float  # the share of it in which some replica's events were in no count
     sources: tuple[str, ...]
     accuracy: Accuracy
     remedy: str  # where there is no data
@@ -59,7 +63,9 @@ class Attainment:
             return "idle" if self.coverage else "no data"
         # In decimal, so that one failure in a thousand meets 99.9%.
         allowed = Decimal(self.events) * self.slo.objective.budget
-        return "missed" if self.bad > allowed else "met" if self.bad_at_most <= allowed else "undecided"
+        if self.bad_at_most > allowed:
+            return "missed" if self.bad > allowed else "undecided"
+        return "met" if min(self.coverage, 1 - self.partly_counted) >= ENOUGH_HISTORY else "unproven"
 
     def good_share(self, bad: float) -> float | None:
         return max(0.0, 1 - bad / self.events) if self.events else None
@@ -82,6 +88,7 @@ class Attainment:
             "bad_events": self.bad if measured else None,
             "bad_events_at_worst": self.bad_at_most if measured else None,
             "coverage": self.coverage,
+            "partly_counted": self.partly_counted,
             "accuracy": self.accuracy.value,
             "sources": list(self.sources),
             "remedy": self.remedy or None,
@@ -141,10 +148,19 @@ def attainment(slo: Slo, history: History) -> Attainment:
         bad,
         at_most,
         coverage=min(1.0, seconds / history.period.seconds),
+        partly_counted=max(
+            (each.partly_counted(slo.indicator, history.period) for each in sources), default=0.0
+        ),
         sources=tuple(source.name for source in sources),
         accuracy=least_trusted(accuracies) or Accuracy.NONE,
         remedy="" if sources else _remedy(slo, history),
     )
+
+
+def not_met(attainments: list[Attainment]) -> list[tuple[int, Verdict]]:
+    """How many have each of the other verdicts, the worst first."""
+    counts = Counter(each.verdict for each in attainments)
+    return [(counts[verdict], verdict) for verdict in WORST_FIRST if verdict != "met" and counts[verdict]]
 
 
 def require_data(attainments: list[Attainment], history: History) -> None:

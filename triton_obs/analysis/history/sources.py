@@ -10,15 +10,16 @@ from triton_obs.analysis.history import counters
 from triton_obs.analysis.history.catalogue import Catalogue
 from triton_obs.analysis.history.counters import GROWTH, Counters, Group, growth
 from triton_obs.analysis.history.indicator import BAD, BAD_AT_MOST, EVENTS, ROWS, SECONDS, Indicator
-from triton_obs.analysis.history.steps import Steps
+from triton_obs.analysis.history.steps import CELL, Steps
+from triton_obs.analysis.period import Period
 from triton_obs.analysis.prometheus import Floats, Prometheus
 from triton_obs.analysis.scope import Model, one_of
 from triton_obs.bundle.promql import labels, select
 from triton_obs.bundle.rules.uptime import HANDOVER
 from triton_obs.series import exported, recorded
-from triton_obs.series.labels import MODEL_KEY, SLO_KEY, Accuracy
+from triton_obs.series.labels import MODEL_KEY, SLO_KEY, Accuracy, Reason
 from triton_obs.series.recorded import Count
-from triton_obs.spec.model import MINUTE
+from triton_obs.spec.model import DAY, MINUTE
 
 Found = Iterator[tuple[Indicator, Floats]]
 
@@ -37,6 +38,10 @@ class Source(ABC):
 
     @abstractmethod
     def accuracy(self, indicator: Indicator) -> Accuracy: ...
+
+    def partly_counted(self, indicator: Indicator, period: Period) -> float:
+        """The share of the period in which a replica is known to have gone uncounted."""
+        return 0.0
 
 
 def models_of(indicators: Iterable[Indicator]) -> tuple[str, ...]:
@@ -59,6 +64,10 @@ class _Stored(Source):
 
     metric: object
 
+    def __init__(self, prometheus: Prometheus, catalogue: Catalogue) -> None:
+        super().__init__(prometheus, catalogue)
+        self._blind_shares: dict[tuple[str, Period], float] = {}
+
     def may_count(self, indicator: Indicator) -> bool:
         return self.catalogue.has(indicator.model, self.metric, slo=indicator.stored_as)
 
@@ -68,6 +77,24 @@ class _Stored(Source):
         stated = self.catalogue.within(indicator.model, exported.SLO_SOURCE, slo=indicator.stored_as)
         accuracies = {source.get("accuracy") for source in stated}
         return least_trusted(accuracies) or Accuracy.ESTIMATE
+
+    def partly_counted(self, indicator: Indicator, period: Period) -> float:
+        only = {"slo": indicator.stored_as, "accuracy": Accuracy.NONE}
+        stated = self.catalogue.within(indicator.model, exported.SLO_SOURCE, **only)
+        # A replica that is not serving has no requests to miss.
+        reasons = {each.get("reason", "") for each in stated} - {
+            Reason.NOT_LOADED.value,
+            Reason.TRITON_DOWN.value,
+        }
+        if not reasons:
+            return 0.0
+        blind = select(exported.SLO_SOURCE, one_of("reason", reasons), **indicator.model.labels(), **only)
+        if (blind, period) not in self._blind_shares:
+            step = MINUTE if period.seconds <= DAY else CELL
+            steps = Steps(period.start, step, period.seconds // step)
+            rows = steps.read(self.prometheus, f"group({blind})")
+            self._blind_shares[blind, period] = sum(len(row.steps) for row in rows) / steps.count
+        return self._blind_shares[blind, period]
 
     def _matchers(self, indicators: Sequence[Indicator]) -> tuple[str, ...]:
         return (*models_of(indicators), one_of("slo", (indicator.stored_as for indicator in indicators)))

@@ -13,12 +13,11 @@ from triton_obs.analysis.replay import read_what_decides
 from triton_obs.analysis.report import usage
 from triton_obs.analysis.report.incidents import Incident, incidents
 from triton_obs.analysis.scope import Scope
-from triton_obs.analysis.slos import Attainment, attainment, require_data, slos_of
+from triton_obs.analysis.slos import WORST_FIRST, Attainment, attainment, require_data, slos_of
 from triton_obs.spec import burn
 from triton_obs.spec.model import Spec
 
 _POINTS = 180  # of a plot
-_WORST_FIRST = ("missed", "undecided", "no data", "met", "idle")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def gather(
     read_what_decides(history, [(spec, slos)])
     found = sorted(
         (attainment(slo, history) for slo in slos),
-        key=lambda each: (_WORST_FIRST.index(each.verdict), -(each.budget_spent(each.bad_at_most) or 0)),
+        key=lambda each: (WORST_FIRST.index(each.verdict), -(each.budget_spent(each.bad_at_most) or 0)),
     )
     native = {each.slo.model for each in found if history.native.name in each.sources}
     native |= history.catalogue.models(history.native.metric) - history.catalogue.models(

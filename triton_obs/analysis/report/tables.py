@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from triton_obs.analysis import figures
 from triton_obs.analysis.report import usage
 from triton_obs.analysis.report.gather import Report
-from triton_obs.analysis.slos import Attainment
+from triton_obs.analysis.slos import Attainment, not_met
 from triton_obs.series import alerts
 from triton_obs.spec.units import format_percent
 
@@ -28,7 +28,7 @@ def headline(report: Report) -> list[tuple[str, str]]:
     coverage = sum(each.coverage for each in report.slos) / len(report.slos)
     return [
         (f"{verdicts.count('met')} of {len(verdicts)}", "SLOs met"),
-        *((str(verdicts.count(v)), v) for v in ("missed", "undecided", "no data", "idle") if v in verdicts),
+        *((str(count), verdict) for count, verdict in not_met(report.slos)),
         (str(len(report.incidents)), "incident" if len(report.incidents) == 1 else "incidents"),
         (figures.share(coverage), "data coverage"),
         *([] if used.gpu_hours is None else [(_amount(used.gpu_hours), "GPU-hours")]),
@@ -52,7 +52,7 @@ def attainment(report: Report) -> Table:
                 _count(each, each.events),
                 figures.between(_count(each, each.bad), _count(each, each.bad_at_most)),
                 figures.budget_spent(each),
-                figures.verdict(each),
+                each.verdict,
             )
             for each in report.slos
         ],
@@ -152,11 +152,16 @@ def _coverage(report: Report) -> Table:
                 each.slo.objective.slo,
                 figures.share(each.coverage, 1),
                 figures.ACCURACIES[each.accuracy],
-                each.remedy or ", ".join(each.sources),
+                each.remedy or _counted_from(each),
             )
             for each in sorted(report.slos, key=lambda each: (round(each.coverage, 3), each.slo.key))
         ],
     )
+
+
+def _counted_from(found: Attainment) -> str:
+    gap = f"; a replica went uncounted for {figures.share(found.partly_counted)} of the time"
+    return ", ".join(found.sources) + (gap if found.partly_counted else "")
 
 
 def _count(found: Attainment, count: float) -> str:
