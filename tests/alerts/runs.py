@@ -11,6 +11,7 @@ FILES = list(bundle.rule_files(cases.SPEC))
 RULES = [rule for file in FILES if file.path.startswith("alerts/") for rule in file.rules]
 NAMES = sorted({rule.name for rule in RULES})
 _FIRING = ['ALERTS{alertstate="firing"}']
+_BURNING_AT_ONCE = 6
 _LONG_WINDOWS = ("25-last-hour", "30-hours", "40-budgets")
 
 
@@ -33,8 +34,7 @@ def history(engine, names, interval="1m"):
     burning = [name for name in names if alerts.SLO_SLOW_BURN in cases.CASES[name].fires]
     short = [file for file in FILES if file.stem not in _LONG_WINDOWS]
     runs = [run(short, [name for name in names if name not in burning])]
-    if burning:
-        runs.append(run(FILES, burning))
+    runs += [run(FILES, burning[n : n + _BURNING_AT_ONCE]) for n in range(0, len(burning), _BURNING_AT_ONCE)]
     return History(
         {minute: [sample for each in runs for sample in each.minutes[minute]] for minute in range(MINUTES)},
         [alert for each in runs for alert in each.annotated],

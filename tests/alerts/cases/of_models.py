@@ -197,8 +197,8 @@ def overload_that_trips_latency_before_availability(cluster):
     cluster.pod().serve("tight", failing=during(0.5), slow=during(0.7))
 
 
-def _ensemble(cluster, step, *, name="m", failing=0.5):
-    pod = cluster.pod().serve(step, failing=during(0.5)).serve(name, failing=during(failing))
+def _ensemble(cluster, step, *, failing=0.5):
+    pod = cluster.pod().serve(step, failing=during(0.5)).serve(failing=during(failing))
     pod.detail(models.ENSEMBLE_STEP, 1, step=step)
 
 
@@ -210,6 +210,17 @@ def an_ensembles_step_fails(cluster):
 @incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=PAGE)
 def an_ensembles_step_with_page_false_fails(cluster):
     _ensemble(cluster, "quiet")
+
+
+@incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=(PAGE, PAGE))
+def an_ensembles_step_fails_twice(cluster):
+    """The ensemble's second page outlasts the errors by long, and so must the step's silence."""
+
+    def failing(minute):
+        return 0.9 * (START <= minute < END and (minute - START) % 14 < 3)
+
+    pod = cluster.pod().serve("m-step", failing=failing).serve(failing=failing)
+    pod.detail(models.ENSEMBLE_STEP, 1, step="m-step")
 
 
 @incident(a.SLO_FAST_BURN, a.SLO_SLOW_BURN, notifies=PAGE)
