@@ -76,6 +76,8 @@ def others(past):
     past.counter(exported.REQUESTS, each(0), model="idle", outcome="success", **key)
     past.counter(exported.REQUESTS, each(9), model="chat", outcome="success", **key)
     past.gauge(models.MODEL_INFO, each(1), model="chat", backend="python", streaming="true", **key)
+    for metric in (nv.SUCCESS, nv.VLLM_PROMPT_TOKENS):
+        past.counter(metric, each(9), model="vllm", **key)
     for replica in "ab":
         gateway = {"job": "gateway", "instance": "g", "replica": replica}
         past.counter("gateway_total", each(10), first=5000, code=200, **gateway)
@@ -203,7 +205,7 @@ def test_what_cannot_be_known_is_never_met(backtest):
     entries = '{name: "*", availability: 99%}, {name: up, uptime: 99%}, '
     entries += "{name: typo, namespace: other, availability: 99%}"
     slos = {model: slo for (model, _), slo in backtest("other", entries).items()}
-    verdicts = {"chat": "no data", "idle": "idle", "typo": "no data", "up": "missed"}
+    verdicts = {"chat": "no data", "idle": "idle", "typo": "no data", "up": "missed", "vllm": "no data"}
     assert {model: slo["verdict"] for model, slo in slos.items()} == verdicts
     assert [slos["chat"][key] for key in ("alerts", "events", "attainment", "budget_spent")] == [None] * 4
     assert "stream" in slos["chat"]["remedy"]

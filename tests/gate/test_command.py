@@ -73,6 +73,19 @@ def unmeasured(world):
     )
 
 
+def no_availability(world):
+    ours = {"namespace": world.namespace, "slo": "availability"}.items()
+    world.past.families[:] = [each for each in world.past.families if not ours <= each.labels[0].items()]
+
+
+def python_stream(world):
+    """It has no availability objective, and whatever happens to its streams, Triton counts successes."""
+    versions(world, {"errors": 0}).setting(
+        models.MODEL_INFO, 1, version="2", backend="vllm", streaming="true"
+    )
+    no_availability(world)
+
+
 # The verdict with the check that must give it and any flags, and what happened.
 CASES = {
     "equal": ("pass errors", versions),
@@ -101,6 +114,8 @@ CASES = {
             models.QUEUE_CAPACITY, 8, version="2"
         ),
     ),
+    "no-availability-objective": ("fail errors", lambda w: no_availability(versions(w, errors=0.01))),
+    "python-stream": ("inconclusive errors", python_stream),
     "slow-tail": ("fail latency-100ms", lambda w: versions(w, slow=0.04)),
     "latency-unmeasured": ("inconclusive latency-100ms", unmeasured),
     "latency-skipped": ("pass errors --skip=latency-100ms,probes", unmeasured),

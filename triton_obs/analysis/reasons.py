@@ -7,6 +7,7 @@ from triton_obs.series.labels import Reason
 from triton_obs.spec.model import Kind
 from triton_obs.triton.release import Release
 
+PYTHON_BACKENDS = ("python", "vllm")  # Triton sees only the hand-off of their streams
 SUMMARIES = "--metrics-config=summary_latencies=true"
 HISTOGRAMS = "--metrics-config=histogram_latencies=true"
 RESTRICTED = "If Triton runs with --http-restricted-api, send its header with --triton-header-file."

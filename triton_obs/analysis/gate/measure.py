@@ -10,11 +10,12 @@ from triton_obs.analysis.gate.arms import Arm
 from triton_obs.analysis.gate.checks import Check, Levels, Probes, Result, Shares, Verdict, means
 from triton_obs.analysis.gate.evidence import Counts
 from triton_obs.analysis.prometheus import Floats
+from triton_obs.analysis.reasons import PYTHON_BACKENDS
 from triton_obs.analysis.replicas import AVAILABILITY, NOW, Lines, ModelSeries
 from triton_obs.analysis.wording import listed, share
 from triton_obs.bundle.promql import select
 from triton_obs.series import exported, gpu, models, recorded
-from triton_obs.series.labels import Accuracy, ModelState, Outcome
+from triton_obs.series.labels import Accuracy, ModelState, Outcome, Reason
 from triton_obs.spec.model import Entry, Thresholds
 
 SERVING, ERRORS, REQUEST_TIME, QUEUE_TIME = "serving", "errors", "request-time", "queue-time"
@@ -92,7 +93,17 @@ class Comparison:
         failures = [outcome.value for outcome in Entry.failures]
         events = series.requests.where(outcome=[*failures, Outcome.SUCCESS.value])
         counts = self._counts(events.where(outcome=failures), events)
-        return Shares(ERRORS, *counts, series.budget(AVAILABILITY), self._refusals_unseen())
+        doubt = self._stream_ends_unseen() or self._refusals_unseen()
+        return Shares(ERRORS, *counts, series.budget(AVAILABILITY), doubt)
+
+    def _stream_ends_unseen(self) -> str:
+        served_as = self.canary.of(self.series.of_model(models.MODEL_INFO))
+        sources = self.canary.of(self.series.of_model(exported.SLO_SOURCE))
+        if served_as.where(backend=PYTHON_BACKENDS, streaming="true") or sources.where(
+            reason=Reason.HANDED_OFF.value
+        ):
+            return "not measured: Triton cannot tell how a Python model's stream ends. --skip it"
+        return ""
 
     def _refusals_unseen(self) -> str:
         series, canary = self.series, self.canary

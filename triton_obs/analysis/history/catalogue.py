@@ -23,6 +23,7 @@ _LISTED: dict[object, dict[str, object]] = {
     models.MODEL_INFO: {},
     recorded.INCREASE: {"of": Count.EVENTS},
     nv.SUCCESS: {},
+    nv.VLLM_PROMPT_TOKENS: {},
 }
 
 

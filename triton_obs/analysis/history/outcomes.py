@@ -12,6 +12,7 @@ from triton_obs.analysis.history.indicator import Indicator
 from triton_obs.analysis.history.sources import Found, Source, counts, models_of
 from triton_obs.analysis.history.steps import Steps
 from triton_obs.analysis.prometheus import Floats, Prometheus
+from triton_obs.analysis.reasons import PYTHON_BACKENDS
 from triton_obs.analysis.scope import Model
 from triton_obs.bundle.promql import query, select
 from triton_obs.series import exported, models
@@ -31,8 +32,13 @@ _ENSEMBLE_QUEUE_MICROSECONDS = 10
 
 def hands_off(catalogue: Catalogue, model: Model) -> bool:
     """A streaming Python model's failures are in no counter of Triton's."""
-    return catalogue.has(model, models.MODEL_INFO, backend="python", streaming="true") or catalogue.has(
-        model, exported.SLO_SOURCE, reason=Reason.HANDED_OFF
+    return (
+        any(
+            catalogue.has(model, models.MODEL_INFO, backend=each, streaming="true")
+            for each in PYTHON_BACKENDS
+        )
+        or catalogue.has(model, exported.SLO_SOURCE, reason=Reason.HANDED_OFF)
+        or catalogue.has(model, nv.VLLM_PROMPT_TOKENS)
     )
 
 
