@@ -53,7 +53,7 @@ def test_either_end_may_be_a_date_a_time_or_a_duration(since, until, start, end)
         (lambda: between("401d", None, DAY), "at most 400 days"),
         (lambda: between(None, "999999999999w", DAY), "after 1971"),
         (lambda: calendar_month("2025-13", time_zone("UTC")), "not a month"),
-        (lambda: calendar_month("2999-01", time_zone("UTC")), "in the past"),
+        (lambda: calendar_month("2999-01", time_zone("UTC")), "has not begun"),
         (lambda: time_zone("Europe/Berlln"), "Did you mean 'Europe/Berlin'"),
         (lambda: time_zone("Europe"), "not a time zone"),
         (lambda: time_zone(""), "not a time zone"),
@@ -62,6 +62,13 @@ def test_either_end_may_be_a_date_a_time_or_a_duration(since, until, start, end)
 def test_a_bad_period_is_refused(ask, cause):
     with pytest.raises(UserError, match=cause):
         ask()
+
+
+def test_now_is_a_time():
+    before = time.time()
+    period = between("1h", "now", DAY)
+    assert period.seconds == HOUR
+    assert before - 60 <= period.end <= time.time()
 
 
 def test_rounding_never_crosses_a_target():

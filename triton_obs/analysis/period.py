@@ -74,6 +74,8 @@ def calendar_month(month: str, zone: tzinfo) -> Period:
     else:
         raise UserError(f"{month!r} is not a month. Write one such as 2025-03, or `last`.")
     start, end = (datetime(n // 12, n % 12 + 1, 1, tzinfo=zone).timestamp() for n in (index, index + 1))
+    if start >= _now():
+        raise UserError(f"{month} has not begun. Choose a month in the past, or this one.")
     return Period(int(start), min(int(end), _now()), zone)
 
 
@@ -82,15 +84,20 @@ def _now() -> int:
     return math.ceil(time.time() / MINUTE) * MINUTE
 
 
-def _moment(text: str, before: int, zone: tzinfo) -> int:
+def parse_time(text: str, before: float, zone: tzinfo = timezone.utc) -> float:
+    """A Unix time, from a date, a time, `now`, or a duration that ends at `before`."""
+    if text.strip().lower() == "now":
+        return time.time()
     try:
         if re.match(r"\s*\d{4}-", text):
             written = datetime.fromisoformat(text.strip().upper().replace("Z", "+00:00"))
-            at = written.replace(tzinfo=written.tzinfo or zone).timestamp()
-        else:
-            at = before - float(parse_duration(text))
+            return written.replace(tzinfo=written.tzinfo or zone).timestamp()
+        return before - float(parse_duration(text))
     except (ValueError, OverflowError):
         raise UserError(
             f"{text!r} is not a time. Write a duration such as 7d, or 2025-03-01, or 2025-03-01T14:30."
         ) from None
-    return int(at // MINUTE) * MINUTE
+
+
+def _moment(text: str, before: int, zone: tzinfo) -> int:
+    return int(parse_time(text, before, zone) // MINUTE) * MINUTE

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime, timezone
 
 import click
 
+from triton_obs.analysis.period import parse_time
+from triton_obs.errors import UserError
 from triton_obs.spec.model import DAY, MINUTE
 from triton_obs.spec.units import format_duration, parse_duration
 
@@ -30,13 +31,9 @@ def instant(text: str) -> int:
     """A past Unix time, from a date and time, a duration before now, or `now`."""
     now = time.time()
     try:
-        if "-" in text:
-            written = datetime.fromisoformat(text.strip().upper().replace("Z", "+00:00"))
-            at = written.replace(tzinfo=written.tzinfo or timezone.utc).timestamp()
-        else:
-            at = now if text == "now" else now - float(parse_duration(text))
-    except (ValueError, OverflowError):
-        raise click.BadParameter(f"{text!r} is not a time. Write 2025-03-01T14:30, or 2h for ago.") from None
+        at = parse_time(text, now)
+    except UserError as error:
+        raise click.BadParameter(str(error)) from None
     if not 365 * DAY < at <= now + MINUTE:
         raise click.BadParameter(f"{text} is in the future, or before 1971. A time without a zone is UTC.")
     return int(min(at, now))
