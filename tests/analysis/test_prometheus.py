@@ -148,6 +148,21 @@ def test_an_empty_prometheus_is_a_failure(stand_in, spec, command):
     assert "has no data for any SLO" in result.stderr
 
 
+@pytest.mark.parametrize("flag", ["--triton", "--triton-metrics", "--alertmanager", "--prometheus"])
+@pytest.mark.parametrize("mark", ["/", "#", "?", " "])
+def test_no_url_shows_its_password_whatever_is_in_it(spec, flag, mark):
+    result = run("doctor", spec, flag, f"http://me:{SECRET}{mark}x@127.0.0.1:{free_port()}")
+    assert result.exit_code == 2
+    assert result.stderr.startswith(f"{flag} may not hold a password")
+    assert SECRET not in result.output
+
+
+@pytest.mark.parametrize("page", ["/graph?g0.expr=up", "/query?g0.expr=up", "/api/v1/"])
+def test_a_url_may_be_copied_from_a_browser(stand_in, spec, page):
+    result = run("backtest", spec, "--prometheus", stand_in.url + page)
+    assert result.stderr.startswith(f"{stand_in.url} has no data")
+
+
 def test_a_model_is_chosen_only_if_its_name_is_enough():
     models = [
         Model("", "a", "bert"),

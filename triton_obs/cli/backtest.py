@@ -8,14 +8,7 @@ from triton_obs.analysis import backtest_text, period
 from triton_obs.analysis.backtest import backtest
 from triton_obs.analysis.prometheus import Prometheus
 from triton_obs.analysis.scope import Scope
-from triton_obs.cli.prometheus_options import (
-    json_option,
-    period_options,
-    print_json,
-    progress,
-    prometheus_options,
-    scope_options,
-)
+from triton_obs.cli.prometheus_options import history_options, print_json, progress
 from triton_obs.spec import load_spec
 
 
@@ -24,10 +17,7 @@ from triton_obs.spec import load_spec
 @click.option(
     "--against", metavar="OLD", type=click.Path(path_type=Path), help="Show what changes from this spec."
 )
-@period_options
-@scope_options
-@json_option
-@prometheus_options()
+@history_options
 def command(
     spec_path: Path,
     against: Path | None,

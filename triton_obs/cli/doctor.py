@@ -12,11 +12,17 @@ from triton_obs.analysis.doctor.findings import Status
 from triton_obs.analysis.doctor.setup import Setup
 from triton_obs.analysis.prometheus import Prometheus
 from triton_obs.analysis.scope import Scope
-from triton_obs.cli.prometheus_options import json_option, print_json, prometheus_options, scope_options
+from triton_obs.cli.prometheus_options import (
+    base_url,
+    json_option,
+    print_json,
+    prometheus_options,
+    scope_options,
+)
 from triton_obs.cli.triton_options import TritonOptions, triton_options
 from triton_obs.errors import CheckFailed, UserError
 from triton_obs.spec import load_spec
-from triton_obs.triton.api import Access, checked_url
+from triton_obs.triton.api import Access
 
 _COLOURS: dict[Status, str] = {"ok": "green", "warn": "yellow", "fail": "red", "skip": "cyan"}
 
@@ -49,7 +55,7 @@ def command(
     spec = load_spec(spec_path, cluster=scope.cluster)
     router = None
     if alertmanager:
-        url = checked_url(alertmanager.partition("#")[0]).rstrip("/")
+        url = base_url("--alertmanager", alertmanager, "--alertmanager-header-file")
         router = Alertmanager(url, Access(alertmanager_header_file))
     live = triton.ask(optional=prometheus is not None)
 

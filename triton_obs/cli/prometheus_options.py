@@ -83,6 +83,23 @@ def period_options(command: Command) -> Command:
     return command
 
 
+def history_options(command: Command) -> Command:
+    """All that a command needs to judge a spec by Prometheus's history."""
+    return period_options(scope_options(json_option(prometheus_options()(command))))
+
+
+def refuse_password(flag: str, typed: str, instead: str) -> None:
+    """Before a message can quote it. A password with `/` or `#` in it does not parse as one."""
+    if "@" in typed:
+        raise UserError(f"{flag} may not hold a password. Use {instead}.")
+
+
+def base_url(flag: str, typed: str, instead_of_a_password: str) -> str:
+    """Without what a browser's address bar adds."""
+    refuse_password(flag, typed, instead_of_a_password)
+    return checked_url(typed.partition("?")[0].partition("#")[0]).rstrip("/")
+
+
 def print_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2, allow_nan=False))
 
@@ -141,12 +158,9 @@ def _connection(
 
 
 def _url(typed: str) -> str:
-    # Checked first, since the messages below quote the URL.
-    if "@" in typed:
-        raise UserError("--prometheus may not hold a password. Use --prometheus-user and its password file.")
-    # What people copy from a browser or from another tool's settings.
-    url = checked_url(typed.partition("?")[0].partition("#")[0]).rstrip("/")
-    return url.removesuffix("/graph").removesuffix("/api/v1")
+    url = base_url("--prometheus", typed, "--prometheus-user and its password file")
+    # The page of Prometheus 2 or 3 in a browser, or the address in another tool's settings.
+    return url.removesuffix("/graph").removesuffix("/query").removesuffix("/api/v1")
 
 
 def _secret(file: Path | None, variable: str) -> str:

@@ -9,13 +9,7 @@ from triton_obs.analysis import period
 from triton_obs.analysis.prometheus import Prometheus
 from triton_obs.analysis.report import FORMATS, TABLES, gather, render
 from triton_obs.analysis.scope import Scope
-from triton_obs.cli.prometheus_options import (
-    json_option,
-    period_options,
-    progress,
-    prometheus_options,
-    scope_options,
-)
+from triton_obs.cli.prometheus_options import history_options, progress
 from triton_obs.errors import UserError
 from triton_obs.spec import load_spec
 
@@ -37,10 +31,7 @@ _STDOUT = Path("-")
 )
 @click.option("--table", type=click.Choice(TABLES), help="The one that CSV holds.  [default: slos]")
 @click.option("--month", metavar="YYYY-MM", help="A calendar month, or `last`.")
-@period_options
-@scope_options
-@json_option
-@prometheus_options()
+@history_options
 def command(
     spec_path: Path,
     output: Path | None,

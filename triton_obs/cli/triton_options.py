@@ -8,7 +8,7 @@ import click
 
 from triton_obs.analysis.live import LiveTriton
 from triton_obs.cli.export_options import access_options, local_target
-from triton_obs.cli.prometheus_options import Command
+from triton_obs.cli.prometheus_options import Command, refuse_password
 from triton_obs.triton.api import Access
 
 
@@ -37,6 +37,8 @@ def triton_options(command: Command) -> Command:
     @access_options
     @functools.wraps(command)
     def with_triton(triton: str | None, triton_metrics: str | None, access: Access, **others: Any) -> None:
+        for flag, typed in (("--triton", triton), ("--triton-metrics", triton_metrics)):
+            refuse_password(flag, typed or "", "--triton-header-file")
         command(triton=TritonOptions(triton, triton_metrics, access), **others)
 
     return with_triton
