@@ -104,6 +104,10 @@ CASES = {
     "one-burst": ("inconclusive errors", lambda w: versions(w, errors=then(0.001, 0.5, 20, 20.5))),
     "trickle": ("inconclusive errors", lambda w: versions(w, rate=0.2, errors=0)),
     "no-traffic": ("inconclusive errors", lambda w: versions(w, rate=0)),
+    "no-traffic-and-no-comparison": (
+        "inconclusive serving --skip=errors,latency-100ms,request-time,queue-time",
+        lambda w: versions(w, rate=0),
+    ),
     "idle-baseline": ("inconclusive errors", lambda w: versions(w, {"rate": 0}, rate=40)),
     "too-young": ("inconclusive errors", lambda w: versions(w, rate=then(0, 5000, 37))),
     "one-version": ("inconclusive serving", lambda w: w.replica(**USUAL)),

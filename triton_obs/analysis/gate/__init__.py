@@ -52,7 +52,10 @@ def look(prometheus: Prometheus, question: Question, at: int) -> Answer:
     known = known_models(prometheus, question.name, question.scope, grid.time(0) - 5 * MINUTE, at)
     names = tuple(model.name for model in known)
     if question.name not in names:
-        reason = f"Prometheus has no series of the model. {suggestion(question.name, names) if names else ''}"
+        hint = (
+            suggestion(question.name, names) if names else "The gate needs the exporter's, not Triton's own."
+        )
+        reason = f"Prometheus has no series of the model. {hint}"
         unseen = Model(question.scope.cluster or "", question.scope.namespace or "", question.name)
         return Answer(question, unseen, end, [Result(SERVING, Verdict.INCONCLUSIVE, reason.strip())])
     series = ModelSeries(grid, choose(question.name, known))

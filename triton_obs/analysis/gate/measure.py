@@ -78,7 +78,9 @@ class Comparison:
             doubt = f"no requests are being counted on {listed(uncounted)}"
         elif restarted:
             doubt = f"Triton restarted on {listed(restarted.names('pod'))}, and lost requests are in no count"
-        elif len(counted) and counted.mean() < _LEAST_COVERAGE:
+        elif not len(counted):
+            doubt = "the canary has had no request"
+        elif counted.mean() < _LEAST_COVERAGE:
             doubt = f"the canary was observed in only {share(counted.mean())} of the time"
         elif not self.baseline.of(series.now(exported.REQUESTS)):
             doubt = "the baseline is no longer observed"
