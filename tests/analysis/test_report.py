@@ -170,6 +170,12 @@ def test_no_query_outgrows_the_strictest_server_however_many_models(monkeypatch)
     assert 4096 < max(lengths) < 16_384
 
 
+def test_a_private_report_stays_private_when_it_is_replaced(odd_report, tmp_path):
+    (tmp_path / "report.html").touch(mode=0o600)
+    assert odd_report(*A_DAY).exit_code == 0
+    assert (tmp_path / "report.html").stat().st_mode & 0o777 == 0o600
+
+
 def test_the_files_ending_chooses_the_format(odd_report, tmp_path):
     for name, start in (("new/a.md", "# SLO"), ("a.CSV", '"cluster"'), ("a.json", "{"), ("a", "<!DOCTYPE")):
         result = odd_report(*A_DAY, "-o", name)
@@ -183,6 +189,7 @@ def test_the_files_ending_chooses_the_format(odd_report, tmp_path):
         (["--month", "2024-01"], 1, "no data for any SLO"),
         (["--month", "2025-03", "--since", "7d"], 2, "either --month"),
         (["--json", "--format", "csv"], 2, "disagree"),
+        (["-o", "report.pdf"], 2, "not a report's format"),
         (["--table", "owners"], 2, "is for CSV"),
         (["-o", "slo.yaml"], 2, "is the spec"),
         ([*A_DAY, "-o", "slo.yaml/report.html"], 2, "Cannot write"),

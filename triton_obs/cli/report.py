@@ -1,6 +1,7 @@
 """`triton-obs report`."""
 
 import os
+import shutil
 from pathlib import Path
 
 import click
@@ -46,6 +47,8 @@ def command(
     prometheus: Prometheus,
 ) -> None:
     """Report how SPEC's SLOs fared over its rolling window or a calendar month, and what the models used."""
+    if output and output.resolve() == spec_path.resolve():
+        raise UserError(f"{output} is the spec. Write the report to another file.")
     if as_json and form not in (None, "json"):
         raise UserError(f"--json and --format {form} disagree. Give one of them.")
     form = "json" if as_json else form or _format_of(output)
@@ -54,8 +57,6 @@ def command(
     if month and (since or until):
         raise UserError("Give either --month, or --since and --until.")
     output = output or (_PAGE if form == "html" else _STDOUT)
-    if output.resolve() == spec_path.resolve():
-        raise UserError(f"{output} is the spec. Write the report to another file.")
     spec, zone = load_spec(spec_path, cluster=scope.cluster), period.time_zone(timezone)
     when = period.calendar_month(month, zone) if month else period.between(since, until, spec.window, zone)
     with progress() as say:
@@ -68,8 +69,14 @@ def command(
 
 
 def _format_of(output: Path | None) -> str:
-    suffix = output.suffix.lower() if output else ""
-    return next((form for form, suffixes in FORMATS.items() if suffix in suffixes), "html")
+    if not output or not output.suffix:
+        return "html"
+    for form, suffixes in FORMATS.items():
+        if output.suffix.lower() in suffixes:
+            return form
+    raise UserError(
+        f"{output.suffix} is not a report's format. Use .html, .md, .csv or .json, or give --format."
+    )
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -83,6 +90,8 @@ def _write(path: Path, content: bytes) -> None:
         draft = target.with_name(f".{target.name}.{os.getpid()}")
         try:
             draft.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
