@@ -78,6 +78,7 @@ def others(past):
     past.gauge(models.MODEL_INFO, each(1), model="chat", backend="python", streaming="true", **key)
     for metric in (nv.SUCCESS, nv.VLLM_PROMPT_TOKENS):
         past.counter(metric, each(9), model="vllm", **key)
+    past.counter(nv.SUCCESS, each(9), namespace="odd", model="red\x1b[31m", version=1)
     for replica in "ab":
         gateway = {"job": "gateway", "instance": "g", "replica": replica}
         past.counter("gateway_total", each(10), first=5000, code=200, **gateway)
@@ -219,6 +220,12 @@ def test_an_slo_is_unproven_where_a_replica_went_uncounted(backtest):
     text = backtest("blind", entry, text=True)
     assert text[0].endswith("2 of 3 SLOs met, 1 unproven.")
     assert "went uncounted" in text[-1]
+
+
+def test_a_name_cannot_steer_the_terminal(backtest):
+    text = backtest("odd", '{name: "*", availability: 99%}', text=True)
+    assert "odd/red" in text[-1]
+    assert all(line.isprintable() for line in text)
 
 
 def test_against_shows_only_what_the_edit_changes(backtest):

@@ -7,6 +7,7 @@ from triton_obs.analysis.backtest import Backtest, Change, Result, pages, ticket
 from triton_obs.analysis.period import Period
 from triton_obs.analysis.replay import Firing
 from triton_obs.analysis.slos import not_met
+from triton_obs.analysis.wording import printable
 from triton_obs.series.labels import Accuracy
 from triton_obs.spec.units import format_percent
 
@@ -40,7 +41,7 @@ def lines(backtest: Backtest) -> Iterator[str]:
     else:
         yield f"Before the edit: {_summary(backtest.baseline)}."
         yield from _changes(backtest)
-    yield from _paragraph(list(_notes(results)))
+    yield from _paragraph(list(map(printable, _notes(results))))
 
 
 def _summary(results: list[Result]) -> str:

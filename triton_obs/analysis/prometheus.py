@@ -16,6 +16,7 @@ import numpy as np
 import requests
 from numpy.typing import NDArray
 
+from triton_obs.analysis.wording import printable
 from triton_obs.errors import UserError
 from triton_obs.spec.model import DAY, MINUTE
 
@@ -215,7 +216,7 @@ class Prometheus:
             text = text.replace(secret, "<secret>")
         if len(text) > 500:
             text = f"{text[:200]} ... {text[-300:]}"  # some servers give the cause after the whole query
-        return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+        return " ".join(printable(text).split())
 
 
 class _Passing(PrometheusError):

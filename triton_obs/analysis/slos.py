@@ -12,6 +12,7 @@ from triton_obs.analysis.history.outcomes import hands_off
 from triton_obs.analysis.history.reader import History
 from triton_obs.analysis.history.sources import least_trusted
 from triton_obs.analysis.scope import Model
+from triton_obs.analysis.wording import printable
 from triton_obs.bundle.dashboards.slos import ENOUGH_HISTORY
 from triton_obs.bundle.promql import labels, select
 from triton_obs.errors import CheckFailed
@@ -174,7 +175,7 @@ def require_data(attainments: list[Attainment], history: History) -> None:
         else ["It has no series of Triton's then. Check the period, the tenant, --namespace and --cluster."]
     )
     headline = f"{history.prometheus.url} has no data for any SLO of the spec, from {history.period}."
-    raise CheckFailed("\n".join([headline, *hints]))
+    raise CheckFailed("\n".join(map(printable, [headline, *hints])))
 
 
 def _models(spec: Spec, history: History) -> list[Model]:

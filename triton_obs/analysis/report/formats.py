@@ -15,6 +15,7 @@ from triton_obs.analysis import figures
 from triton_obs.analysis.report import plot, tables
 from triton_obs.analysis.report.gather import Report
 from triton_obs.analysis.report.usage import Usage
+from triton_obs.analysis.wording import printable
 from triton_obs.series.labels import MODEL_KEY, SLO_KEY
 
 FORMATS = {"html": (".html", ".htm"), "markdown": (".md",), "csv": (".csv",), "json": (".json",)}
@@ -72,7 +73,7 @@ def _html(report: Report) -> str:
 
 def _markdown(report: Report) -> Iterator[str]:
     def text(words: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", "".join(char if char.isprintable() else " " for char in words))
+        return _MARKUP.sub(r"\\\g<0>", printable(words))
 
     def row(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
