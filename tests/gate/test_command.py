@@ -213,6 +213,12 @@ def test_table(ask):
     assert text.endswith("FAIL\n")
 
 
+def test_a_budget_says_when_it_rests_on_a_short_history(ask):
+    young, old = (ask(name, "--budget-only").stdout for name in ("budget-of-a-young-model", "budget-left"))
+    assert "spent 4% of its error budget, with data for 1% of the window" in young
+    assert "with data for" not in old
+
+
 def test_a_second_observer_changes_nothing(ask):
     assert ask("once").stdout.replace("once", "twice") == ask("twice").stdout
 

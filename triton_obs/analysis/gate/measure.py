@@ -13,6 +13,7 @@ from triton_obs.analysis.prometheus import Floats
 from triton_obs.analysis.reasons import PYTHON_BACKENDS
 from triton_obs.analysis.replicas import AVAILABILITY, NOW, Lines, ModelSeries
 from triton_obs.analysis.wording import listed, share
+from triton_obs.bundle.dashboards.slos import ENOUGH_HISTORY
 from triton_obs.bundle.promql import select
 from triton_obs.series import exported, gpu, models, recorded
 from triton_obs.series.labels import Accuracy, ModelState, Outcome, Reason
@@ -189,6 +190,8 @@ def budget(series: ModelSeries) -> Result:
     spent = {slo: (1 - ratio) * covered.get(slo, 1.0) for slo, ratio in left.items()}
     worst = max(spent, key=spent.__getitem__, default="")
     said = f"{worst} has spent {share(spent.get(worst, 0))} of its error budget"
+    if covered.get(worst, 1.0) < ENOUGH_HISTORY:
+        said += f", with data for {share(covered[worst])} of the window and the rest counted as clean"
     if spent.get(worst, 0) >= 1:
         return Result(check, Verdict.FAIL, said)
     if not spent:
