@@ -100,7 +100,8 @@ def test_an_ensembles_requests_count_once_under_its_true_version(triton, ensembl
 
 def test_the_generated_quantiles_estimate_the_clients_slow_share(triton):
     watch, client = watching(triton)
-    triton.steer("tokenizer", Behaviour(slow=0.055, slow_delay=0.11))
+    # Clear of the quantile at 5%, where other tests' requests would decide which side of it this falls on.
+    triton.steer("tokenizer", Behaviour(slow=0.062, slow_delay=0.11))
     client.send(TOKENIZER, 1000)  # enough to outweigh other tests' requests in the summary's window
     slow = sum(call.seconds > 0.1 for call in client.calls())
     until(lambda: watch.cycle().pair(LATENCY, model="tokenizer")[0], 1000)

@@ -53,7 +53,9 @@ def test_the_owner_gets_one_page_and_diagnose_names_the_cause(scores, name, mode
         ("search-pager", [PAGES[name, mode]])
     ]
     assert score.answer_is_right, score.diagnosis
-    assert 0 < score.counts.rules.bad <= score.counts.client.bad
+    # Downtime is counted in whole evaluations, of 60 s.
+    step = 60 if PAGES[name, mode] == alerts.MODEL_UNAVAILABLE else 0
+    assert 0 < score.counts.rules.bad <= score.counts.client.bad + step
 
 
 @pytest.mark.parametrize(("name", "mode"), QUIET)

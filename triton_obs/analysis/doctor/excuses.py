@@ -19,7 +19,7 @@ class Excuse:
 _ON_OCCASION = names_of(
     *(models.LOAD_FAILURES, models.LOAD_FAILURE, gpu.XID_ERRORS, exported.SOURCE_FAILURE),
     *(exported.PROBE_FAILURE, exported.REJECTIONS_ESTIMATED, exported.TRACE_COVERAGE),
-    *(models.MAX_QUEUE_DELAY, models.QUEUE_TIMEOUT, gpu.TENANT_INFO),
+    *(models.MAX_QUEUE_DELAY, models.QUEUE_TIMEOUT, models.ENSEMBLE_STEP, gpu.TENANT_INFO),
 ) | {kubernetes.CONTAINER_LAST_TERMINATED}
 _TIMINGS = names_of(
     exported.REQUEST_DURATION, exported.FIRST_RESPONSE_DURATION, exported.REQUEST_DURATION_QUANTILE
