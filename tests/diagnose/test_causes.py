@@ -112,6 +112,18 @@ CASES = {
             observed=then(0, 1, 34),
         ),
     ),
+    "surge-with-only-the-hold-before-it": (
+        "traffic_surge",
+        lambda w: w.replica(
+            rate=np.r_[[0] * 76, 30, 10, 40, 40], queue=then(0.001, 0.3, 39), observed=then(0, 1, 36.5)
+        ),
+    ),
+    "queueing-with-only-the-hold-before-it": (
+        "too_few_instances",
+        lambda w: w.replica(
+            rate=np.r_[[0] * 76, 30, 10, 10, 10], queue=then(0.001, 0.3, 39), observed=then(0, 1, 36.5)
+        ),
+    ),
     "surge-that-is-absorbed": ("healthy", lambda w: w.replica(rate=then(10, 40))),
     "replica-lost": (
         "too_few_instances",

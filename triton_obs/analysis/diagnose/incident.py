@@ -51,8 +51,10 @@ class Incident:
 
     def rate(self, span: slice) -> float | None:
         """Requests a second. The first step with any is left out: it releases the exporter's hold."""
-        counts = self.series.requests.summed()
-        steps = ((self.series.requests.observed() > 0) & (np.cumsum(counts) > counts))[span]
+        counts, observed = self.series.requests.summed(), self.series.requests.observed() > 0
+        steps = (observed & (np.cumsum(counts) > counts))[span]
+        if not steps.any() and not span.start and counts[span].sum() >= ENOUGH:
+            steps = observed[span]  # there is nothing else, so spread the release over the time it was held
         return float(counts[span][steps].mean()) / self.series.grid.step if steps.any() else None
 
     @cached_property
