@@ -13,7 +13,8 @@ from triton_obs.triton.release import Release
 
 def cause_of_failure(url, timeout=30, **options):
     with pytest.raises(FetchError) as raised:
-        fetch(url, timeout=timeout, max_bytes=1 << 20, **options)
+        fetch(f"{url}?token=secret", timeout=timeout, max_bytes=1 << 20, **options)
+    assert "secret" not in str(raised.value)
     return raised.value.cause
 
 
@@ -35,7 +36,7 @@ def cause_of_failure(url, timeout=30, **options):
 def test_a_bad_answer_has_a_cause_and_is_asked_for_once(answer, cause):
     with Server(answer) as server:
         assert cause_of_failure(server.url) == cause
-        assert server.requests == {"/": 1}
+        assert server.requests == {"/?token=secret": 1}
 
 
 @pytest.mark.parametrize("answer", [hang, drip])
@@ -73,7 +74,13 @@ def test_urls_as_people_type_them(typed, meant):
     assert checked_url(typed, "/metrics") == meant
 
 
-@pytest.mark.parametrize("typed", ["grpc://a:8001", "http://", "a:port", "a b", "http://user:secret@a"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("grpc://a:8001", "http://", "a:port", "a b", "a:port/?token=secret"),
+        *("http://user:secret@a", "http://user:secret/1@a", "user:secret#1@a", "http://user:1/secret@a"),
+    ],
+)
 def test_other_urls_are_refused(typed):
     with pytest.raises(UserError) as raised:
         checked_url(typed)

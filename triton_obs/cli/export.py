@@ -30,6 +30,7 @@ from triton_obs.exporter.settings import HOLD_INTERVALS, Timing
 from triton_obs.exporter.spec_file import SpecFile
 from triton_obs.series import exported
 from triton_obs.triton.api import Access
+from triton_obs.triton.fetch import shown
 
 if TYPE_CHECKING:
     from triton_obs.exporter.traces.receiver import TraceReceiver
@@ -119,7 +120,7 @@ def command(
                 target, timing, access=access, extensions=extensions, traces=receiver, once=once
             )
             board.objection = observer.objection
-            subject, identity = target.metrics_url, (target.namespace, target.pod)
+            subject, identity = shown(target.metrics_url), (target.namespace, target.pod)
         budget = Budget(limits, timing, identity)
 
         def cycle() -> Sequence[Page]:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from triton_obs.exporter.settings import Target, Timing
 from triton_obs.exporter.source import Source, poll
 from triton_obs.triton.api import Access, TritonApi
-from triton_obs.triton.fetch import FetchError
+from triton_obs.triton.fetch import FetchError, shown
 from triton_obs.triton.messages import ModelConfig
 from triton_obs.triton.metrics import MetricsPage, MetricsReader, VersionId
 from triton_obs.triton.release import Release
@@ -146,7 +146,9 @@ class TritonSources:
         page = self._reader.read(body)
         # Before 22.09, a Triton with no GPU and no model loaded serves only its families' comments.
         if not page.reports and not page.server and b"# HELP nv_" not in body:
-            raise FetchError("invalid", f"{url} holds none of Triton's metrics; is the path /metrics?", 200)
+            raise FetchError(
+                "invalid", f"{shown(url)} holds none of Triton's metrics; is the path /metrics?", 200
+            )
         return page
 
     def _read_configs(self, timeout: float) -> dict[VersionId, ModelConfig | None]:

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from triton_obs.errors import UserError
-from triton_obs.triton.fetch import FetchError, fetch
+from triton_obs.triton.fetch import FetchError, fetch, shown
 from triton_obs.triton.messages import (
     IndexRow,
     ModelConfig,
@@ -54,15 +54,16 @@ class Access:
 
 def checked_url(text: str, default_path: str = "") -> str:
     """A URL as a person types it: `host:port` will do, and one with a path is used as given."""
+    # Before any parsing: a password with `/` or `#` in it does not parse as one, and an error would quote it.
+    if "@" in text:
+        raise UserError("A URL may not hold a user name or password. Send an Authorization header instead.")
     try:
         parts = urlsplit(text.strip() if "://" in text else f"http://{text.strip()}")
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         valid = False
-    if valid and parts.username is not None:
-        raise UserError("A URL may not hold a user name or password. Send an Authorization header instead.")
     if not valid or " " in text.strip():
-        raise UserError(f"{text!r} is not an HTTP URL. Write it like http://localhost:8000.")
+        raise UserError(f"{shown(text)!r} is not an HTTP URL. Write it like http://localhost:8000.")
     return parts._replace(path=parts.path if parts.path.strip("/") else default_path).geturl()
 
 
@@ -112,7 +113,9 @@ class TritonApi:
             # Not strict: Triton writes some integers as strings.
             return msgspec.json.decode(answer, type=message, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise FetchError("invalid", f"{url} did not answer as Triton does: {error}", 200) from error
+            raise FetchError(
+                "invalid", f"{shown(url)} did not answer as Triton does: {error}", 200
+            ) from error
 
 
 def _model_path(model: str, version: str) -> str:

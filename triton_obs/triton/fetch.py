@@ -30,6 +30,11 @@ class FetchError(Exception):
         self.status = status  # the HTTP status, where one came
 
 
+def shown(url: str) -> str:
+    """A URL for a message or a log: without its query, which may hold a token."""
+    return url.partition("?")[0]
+
+
 def fetch(
     url: str,
     *,
@@ -40,24 +45,24 @@ def fetch(
     max_bytes: int = MAX_BODY_BYTES,
 ) -> bytes:
     """The body of a 2xx answer to a GET, or to a POST if there is a `body`. Raises only FetchError."""
-    deadline = time.monotonic() + timeout
+    deadline, name = time.monotonic() + timeout, shown(url)
     try:
         status, answer = _exchange(url, deadline, body, headers or {}, tls, max_bytes)
     except TimeoutError as error:
-        raise FetchError("timeout", f"{url} gave no whole answer in {timeout:.3g}s") from error
+        raise FetchError("timeout", f"{name} gave no whole answer in {timeout:.3g}s") from error
     except ConnectionRefusedError as error:
-        raise FetchError("refused", f"nothing listens at {url}") from error
+        raise FetchError("refused", f"nothing listens at {name}") from error
     except ssl.SSLError as error:
-        raise FetchError("tls", f"{url}: {error}") from error
+        raise FetchError("tls", f"{name}: {error}") from error
     except OSError as error:
-        raise FetchError("unreachable", f"{url}: {error}") from error
+        raise FetchError("unreachable", f"{name}: {error}") from error
     except (http.client.HTTPException, ValueError, zlib.error) as error:
         # The error's own text may quote a secret header.
-        raise FetchError("invalid", f"{url}: broken HTTP exchange ({type(error).__name__})") from error
+        raise FetchError("invalid", f"{name}: broken HTTP exchange ({type(error).__name__})") from error
     if status // 100 != 2:
         cause: Cause = "denied" if status in (401, 403) else "status"
         detail = " ".join(answer[:200].decode(errors="replace").split())
-        raise FetchError(cause, f"{url} answered {status} {detail}".rstrip(), status)
+        raise FetchError(cause, f"{name} answered {status} {detail}".rstrip(), status)
     return answer
 
 
@@ -81,13 +86,13 @@ def _exchange(
         connection.request("GET" if body is None else "POST", target, body, dict(headers))
         response = http.client.HTTPResponse(cast(socket.socket, _Reader(connection.sock, deadline)))
         response.begin()
-        return response.status, _read_body(response, url, max_bytes)
+        return response.status, _read_body(response, shown(url), max_bytes)
     finally:
         connection.close()
 
 
-def _read_body(response: http.client.HTTPResponse, url: str, max_bytes: int) -> bytes:
-    too_large = FetchError("too_large", f"{url} sent more than {max_bytes} bytes", response.status)
+def _read_body(response: http.client.HTTPResponse, name: str, max_bytes: int) -> bytes:
+    too_large = FetchError("too_large", f"{name} sent more than {max_bytes} bytes", response.status)
     if (response.length or 0) > max_bytes:
         raise too_large
     chunks, size = [], 0
@@ -97,7 +102,7 @@ def _read_body(response: http.client.HTTPResponse, url: str, max_bytes: int) -> 
             raise too_large
         chunks.append(chunk)
     if response.length:
-        raise FetchError("invalid", f"{url} stopped {response.length} bytes short", response.status)
+        raise FetchError("invalid", f"{name} stopped {response.length} bytes short", response.status)
     body = b"".join(chunks)
     if response.getheader("Content-Encoding") == "gzip":  # never asked for, but proxies do it
         inflater = zlib.decompressobj(wbits=31)
@@ -105,7 +110,7 @@ def _read_body(response: http.client.HTTPResponse, url: str, max_bytes: int) -> 
         if len(body) > max_bytes:
             raise too_large
         if not inflater.eof:
-            raise FetchError("invalid", f"{url} sent a truncated gzip stream", response.status)
+            raise FetchError("invalid", f"{name} sent a truncated gzip stream", response.status)
     return body
 
 

@@ -10,7 +10,7 @@ from triton_obs.series import exported, models
 from triton_obs.series.labels import ModelState
 from triton_obs.spec.model import Entry
 from triton_obs.spec.problems import suggestion
-from triton_obs.triton.fetch import FetchError
+from triton_obs.triton.fetch import FetchError, shown
 
 
 def check_triton(setup: Setup) -> Iterator[Finding]:
@@ -31,7 +31,7 @@ def check_triton(setup: Setup) -> Iterator[Finding]:
             if error is not sources.trace_settings.error or error.cause == "denied":
                 yield Finding("warn", str(error), _remedy(error, "See Triton's log."))
     if not sources.metrics.error and sources.statistics.value is not None:
-        yield Finding("ok", f"{target.api_url} and {target.metrics_url} answer")
+        yield Finding("ok", f"{shown(target.api_url)} and {shown(target.metrics_url)} answer")
 
 
 def _remedy(error: FetchError, otherwise: str) -> str:

@@ -11,6 +11,7 @@ from triton_obs.series import exported, models
 from triton_obs.series.labels import Accuracy, Outcome, Reason
 from triton_obs.series.metric import Metric
 from triton_obs.spec.model import Entry, Kind, Objective, Spec
+from triton_obs.triton.fetch import shown
 from triton_obs.triton.release import Release
 
 _HISTOGRAMS: dict[Kind, Metric] = {
@@ -50,7 +51,7 @@ def survey_triton(triton: LiveTriton, namespace: str) -> Survey:
         blind = labels["accuracy"] == Accuracy.NONE and labels["reason"] not in _NO_OBSTACLE
         if blind and labels["model"] in found:
             found[labels["model"]].unmeasured[kinds[labels["slo"]]] = labels["reason"]
-    origin = f"what the Triton at {triton.target.api_url} has counted since it loaded each model"
+    origin = f"what the Triton at {shown(triton.target.api_url)} has counted since it loaded each model"
     return Survey(origin, list(found.values()), triton.names - found.keys())
 
 
