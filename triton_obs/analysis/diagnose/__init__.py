@@ -17,6 +17,8 @@ from triton_obs.series.labels import Outcome
 
 # What an ensemble's step shares with the ensemble, by running in the same Triton.
 _OF_THE_SERVER = (Cause.TRITON_DOWN, Cause.RESTART)
+# What still holds when the news of a model has ended.
+_LASTING = (Cause.TRITON_DOWN, Cause.GPU_FAULT, Cause.MODEL_UNLOADED)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Diagnosis:
     causes: list[Finding]  # the likeliest first
     gaps: list[Gap]
     observations: list[str]
+    last_trouble: int | None  # of an incident that is over
 
     @property
     def verdict(self) -> Verdict:
@@ -40,11 +43,17 @@ class Diagnosis:
 
 def diagnose(prometheus: Prometheus, model: Model, at: int, history: int) -> Diagnosis:
     grid = grid_for(prometheus, model, at, history)
-    incident = Incident(ModelSeries(grid, model))
+    incident = Incident.of(ModelSeries(grid, model))
     causes, symptoms, unknown = _causes(incident, (model.name,)), incident.symptoms, list(gaps(incident))
-    if not causes and (symptoms or (incident.series.reporting and not incident.series.serving)):
-        unknown.append(Gap("unexplained", "Something is wrong, and it fits none of the known causes."))
+    if not incident.series.reporting:
+        outdated = (each if each.cause in _LASTING else replace(each, secondary=True) for each in causes)
+        causes = sorted(outdated, key=Finding.rank)
+    elif (symptoms or not incident.series.serving) and all(cause.secondary for cause in causes):
+        unknown.insert(
+            0, Gap("unexplained", "Something is wrong, and none of the known causes fits it well.")
+        )
     began = incident.onset if symptoms else None
+    ended = incident.last_trouble if incident.series.serving and not symptoms else None
     return Diagnosis(
         model,
         at,
@@ -54,6 +63,7 @@ def diagnose(prometheus: Prometheus, model: Model, at: int, history: int) -> Dia
         causes=causes,
         gaps=unknown,
         observations=[] if symptoms else list(_observations(incident)),
+        last_trouble=None if ended is None else grid.time(ended),
     )
 
 
@@ -73,7 +83,7 @@ def _steps(incident: Incident, path: tuple[str, ...]) -> Iterator[Finding]:
     for name in series.of_model(models.ENSEMBLE_STEP).names("step"):
         if name in path:
             continue
-        step = Incident(ModelSeries(series.grid, series.model._replace(name=name)))
+        step = Incident.of(ModelSeries(series.grid, series.model._replace(name=name)))
         causes = [cause for cause in _causes(step, (*path, name)) if cause.cause not in _OF_THE_SERVER]
         if not causes or causes[0].secondary:
             continue
@@ -100,5 +110,6 @@ def _observations(incident: Incident) -> Iterator[str]:
     if series.requests.total(incident.during):
         yield f"{incident.count(incident.failures(*ERRORS, Outcome.REJECTED.value))} failed."
         yield incident.change(incident.time()).of_time("The mean time in Triton")
-    if series.serving and (step := incident.last_trouble()) is not None:
+        yield from work.rate_in_words(incident)
+    if series.serving and (step := incident.last_trouble) is not None:
         yield f"There was trouble earlier. For that, add --at {moment(series.grid.time(step))}"

@@ -4,15 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from triton_obs.analysis.diagnose import gpus
+from triton_obs.analysis.diagnose import gpus, serving
 from triton_obs.analysis.diagnose.findings import Gap
 from triton_obs.analysis.diagnose.incident import Incident
 from triton_obs.analysis.diagnose.ratios import ENOUGH
 from triton_obs.analysis.replicas import ALWAYS, NOW
 from triton_obs.analysis.wording import listed, moment
-from triton_obs.series import exported, kubernetes, models
+from triton_obs.bundle.promql import select
+from triton_obs.series import exported, kubernetes, models, recorded
 from triton_obs.series.labels import Accuracy, Reason
+from triton_obs.spec.model import MINUTE
 
+_SILENCE = 2 * MINUTE  # longer than the exporter's hold
+_OVERDUE = 50  # requests that were due in a silence, which is then no chance
+_SUSPECT = 5  # times the budget
 _NOT_THE_TELEMETRY = (Reason.NOT_LOADED.value, Reason.TRITON_DOWN.value)
 _REMEDIES = {
     Reason.COUNTERS_ONLY.value: "a mean hides a slow tail, so turn on Triton's summaries or traces",
@@ -26,6 +31,8 @@ _REMEDIES = {
 def gaps(incident: Incident) -> Iterator[Gap]:
     series = incident.series
     if not series.reporting:
+        if serving.dropped(incident):
+            return
         seen = np.flatnonzero(series.of_model(exported.MODEL_UP).observed())
         since = (
             f" since {moment(series.grid.time(seen[-1]))}"
@@ -47,7 +54,7 @@ def gaps(incident: Incident) -> Iterator[Gap]:
             "no_times", "Its times are not exported: it streams from Python, or is over the series budget."
         )
     requests = series.requests.total(incident.during)
-    if not series.requests.total(incident.recent) and not series.now(exported.PROBE_SUCCESS).positive(NOW):
+    if _is_idle(incident) and not series.now(exported.PROBE_SUCCESS).positive(NOW):
         yield Gap(
             "no_traffic",
             "The model is loaded, but no request has been counted lately and no probe vouches for it. "
@@ -56,12 +63,53 @@ def gaps(incident: Incident) -> Iterator[Gap]:
     elif 0 < requests < ENOUGH:
         yield Gap("little_traffic", f"Only {requests:g} requests were counted.")
     elif requests and incident.time().usual(incident.before) is None:
-        yield Gap("no_baseline", "There is no earlier traffic to compare with.", blinding=False)
+        # Without a latency objective either, nothing can show that it is slow.
+        text = "There is no earlier traffic to compare with."
+        yield Gap("no_baseline", text, blinding=not incident.latency_slos)
+    if not incident.symptoms:
+        yield from _few_bad(incident)
+        yield from _burning(incident)
     if series.now(models.QUEUE_CAPACITY) and not series.now(exported.TRACE_COVERAGE):
         text = "Without traces, refusals by a queue that is full only between two polls are unseen."
         yield Gap("rejections_unseen", text, blinding=False)
     if series.of_model(models.INSTANCES).where(device="gpu") and not gpus.devices(incident):
         yield Gap("no_gpu_data", "The model runs on a GPU of which there are no series.", blinding=False)
+
+
+def _is_idle(incident: Incident) -> bool:
+    """No request lately, or a busy model's have stopped."""
+    series = incident.series
+    if not series.requests.total(incident.recent):
+        return True
+    last = int(np.flatnonzero(series.requests.summed())[-1])
+    silence = (series.grid.size - 1 - last) * series.grid.step
+    return silence >= _SILENCE and (incident.rate(slice(0, last + 1)) or 0) * silence >= _OVERDUE
+
+
+def _few_bad(incident: Incident) -> Iterator[Gap]:
+    for what, (sign, budget) in incident.bad_events.items():
+        if sign.top.total(incident.during) > 1 and (sign.over(incident.during) or 0) > _SUSPECT * budget:
+            yield Gap("few_bad_events", f"{incident.count(sign)} {what}: too few to find a cause in.")
+
+
+def _burning(incident: Incident) -> Iterator[Gap]:
+    """The rules look further back, and count what a spec tells them to."""
+    tiers = incident.series.recorded(recorded.BURNING, "slo", "action").where(action=("page", "ticket"))
+    slos = tiers.seen(NOW).names("slo")
+    if custom := [slo for slo in slos if incident.kinds.get(slo) == "custom"]:
+        text = f"The custom SLO {listed(custom)} is burning, and its counters are not read here."
+        yield Gap("custom_slo_burning", text, blinding=False)
+    if (own := [slo for slo in slos if slo not in custom]) and incident.last_trouble is None:
+        text = f"The rules find {listed(own)} burning, and this window does not show why."
+        yield Gap("slo_burning", f"{text} Try a longer --history, such as 3d.")
+
+
+def _behind_lost_exporters(incident: Incident) -> list[str]:
+    """The pods of exporters that Prometheus still looks for, which shows without kube-state-metrics."""
+    series, grid = incident.series, incident.series.grid
+    seen = f"last_over_time({select(exported.MODEL_UP, **series.model.labels())}[{grid.size * grid.step}s])"
+    lost = grid.prometheus.query(f"{seen} and on (cluster, job, instance) up == 0", grid.end)
+    return [sample.labels.get("pod", "") for sample in lost]
 
 
 def _unobserved_replicas(incident: Incident) -> Iterator[Gap]:
@@ -70,7 +118,8 @@ def _unobserved_replicas(incident: Incident) -> Iterator[Gap]:
     watched = series.of_pods(exported.SERVER_UP).seen(NOW).names("pod")
     frozen = set(series.of_model(exported.MODEL_UP).seen(NOW).names("pod")) - set(series.reporting)
     uncounted = set(series.serving) - set(series.requests.seen(NOW).names("pod"))
-    if lost := sorted((set(ready.names("pod")) - set(watched)) | frozen | uncounted):
+    unwatched = {*ready.names("pod"), *_behind_lost_exporters(incident)} - set(watched)
+    if lost := sorted(unwatched | frozen | uncounted):
         yield Gap("replica_not_observed", f"No requests are being counted on {listed(lost)}.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from triton_obs.analysis import wording
 from triton_obs.analysis.diagnose.ratios import ENOUGH, NOTICEABLE, RISE, Change, Ratio
 from triton_obs.analysis.replicas import ALWAYS, AVAILABILITY, NOW, Lines, ModelSeries
-from triton_obs.series import exported, models, traffic
+from triton_obs.series import exported, models, recorded, traffic
 from triton_obs.series.labels import Outcome
 from triton_obs.series.metric import Metric
 from triton_obs.spec.model import MINUTE, BurnPolicy, Thresholds
@@ -24,11 +24,21 @@ _RECENT_REQUESTS = 50  # a quiet model's window widens to hold these,
 _WIDEST = 12  # up to so many times
 _MANY_CANCELED = 0.01
 _BURST = 5  # times the budget
+_TRICKLE = 2  # times the budget: more than 1, since the window is placed where the share looks largest
+_LULL = 5  # bad events that were due and did not come, after which a trickle has ended
 
 
 @dataclass
 class Incident:
     series: ModelSeries
+    judged_from: int | None = None  # a step, in place of the usual window
+
+    @classmethod
+    def of(cls, series: ModelSeries) -> "Incident":
+        """A trickle of bad events can burn a budget, and yet leave too few in the usual window."""
+        incident = cls(series)
+        start = None if incident.symptoms else incident._start_of_trickle()
+        return incident if start is None else cls(series, start)
 
     @cached_property
     def successes(self) -> Lines:
@@ -52,10 +62,19 @@ class Incident:
     def rate(self, span: slice) -> float | None:
         """Requests a second. The first step with any is left out: it releases the exporter's hold."""
         counts, observed = self.series.requests.summed(), self.series.requests.observed() > 0
-        steps = (observed & (np.cumsum(counts) > counts))[span]
-        if not steps.any() and not span.start and counts[span].sum() >= ENOUGH:
-            steps = observed[span]  # there is nothing else, so spread the release over the time it was held
+        # One that follows a gap in the scrapes holds all the gap's requests.
+        steps = (observed & np.r_[True, observed[:-1]] & (np.cumsum(counts) > counts))[span]
         return float(counts[span][steps].mean()) / self.series.grid.step if steps.any() else None
+
+    @cached_property
+    def usual_rate(self) -> float | None:
+        requests, before = self.series.requests, self.before
+        if (rate := self.rate(before)) is not None or requests.total(before) < ENOUGH:
+            return rate
+        # There is only the release of the hold, which may hold requests from before the first scrape, and
+        # the step before the onset, which may hold the start of a surge. Both err upwards.
+        held = np.count_nonzero(requests.observed()[before]) * self.series.grid.step
+        return min(requests.total(before) / held, self.rate(slice(0, self.during.start)) or math.inf)
 
     @cached_property
     def recent(self) -> slice:
@@ -67,8 +86,7 @@ class Incident:
     @cached_property
     def onset(self) -> int | None:
         """The step in which the first sign that still lasts began."""
-        signs = [(self.failures(*ERRORS, Outcome.REJECTED.value), self.error_budget, FEWEST_BAD)]
-        signs += [(ratio, budget, FEWEST_BAD) for ratio, budget in self._latency_slos.values()]
+        signs = [(ratio, budget, FEWEST_BAD) for ratio, budget in self.bad_events.values()]
         if (usual := self._quickest_mean()) is not None:
             signs.append((self.time(), max(usual * RISE, usual + NOTICEABLE), 0))
         starts = [start for sign in signs if (start := self._start_of(*sign)) is not None]
@@ -88,8 +106,23 @@ class Incident:
         return slice(0, self._window.start if self.onset is None else max(0, self.onset - 1))
 
     @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Of each SLO, since a spec may give one any name. Empty where the rules are not loaded."""
+        lines = self.series.recorded(recorded.BUDGET, "slo", "kind").seen(self.recent)
+        return {labels["slo"]: labels["kind"] for labels, _ in lines if labels["kind"]}
+
+    @cached_property
     def error_budget(self) -> float:
-        return self.series.budget(AVAILABILITY)
+        named = (slo for slo, kind in self.kinds.items() if kind == AVAILABILITY)
+        return self.series.budget(next(named, AVAILABILITY))
+
+    @cached_property
+    def bad_events(self) -> dict[str, tuple[Ratio, float]]:
+        """Each way in which a request can be bad, with the share that is allowed."""
+        return {
+            "failed": (self.failures(*ERRORS, Outcome.REJECTED.value), self.error_budget),
+            **{f"broke {slo}": sign for slo, sign in self.latency_slos.items()},
+        }
 
     def too_many(self, bad: Ratio, budget: float) -> bool:
         return bad.top.total(self.during) >= FEWEST_BAD and (bad.over(self.during) or 0) > budget
@@ -106,12 +139,18 @@ class Incident:
     @cached_property
     def shedding(self) -> list[str]:
         """The signs that requests are turned away, or given up by their callers."""
+        canceled = self.failures(Outcome.CANCELED.value)
+        if self.too_many(canceled, max(_MANY_CANCELED, 2 * (canceled.usual(self.before) or 0))):
+            return [*self.refusing, f"{self.count(canceled)} were canceled by their callers."]
+        return self.refusing
+
+    @cached_property
+    def refusing(self) -> list[str]:
+        """The signs that the queue turns requests away."""
         signs = []
-        rejected, canceled = self.failures(Outcome.REJECTED.value), self.failures(Outcome.CANCELED.value)
+        rejected = self.failures(Outcome.REJECTED.value)
         if self.too_many(rejected, self.error_budget):
             signs.append(f"{self.count(rejected)} were rejected by the queue.")
-        if self.too_many(canceled, max(_MANY_CANCELED, 2 * (canceled.usual(self.before) or 0))):
-            signs.append(f"{self.count(canceled)} were canceled by their callers.")
         if (estimate := self.series.of_model(exported.REJECTIONS_ESTIMATED).total(self.during)) >= FEWEST_BAD:
             signs.append(f"Sampled traces show about {estimate:,.0f} refusals by a full queue.")
         return signs + self._full_queue()
@@ -121,7 +160,7 @@ class Incident:
         """The signs that answers are slow."""
         signs = [
             f"{self.count(ratio)} broke {slo}, which allows {wording.share(budget)}."
-            for slo, (ratio, budget) in self._latency_slos.items()
+            for slo, (ratio, budget) in self.latency_slos.items()
             if self.too_many(ratio, budget)
         ]
         mean = self.change(self.time())
@@ -133,13 +172,16 @@ class Incident:
 
     @cached_property
     def mean_is_too_long(self) -> bool:
-        """Over the loosest latency threshold, which shows even without percentiles."""
-        loosest = self.series.recorded(traffic.THRESHOLD, "kind").where(kind="latency").highest(self.recent)
-        return (self.time().over(self.during, ENOUGH) or 0) > (loosest or math.inf)
+        """Over a latency threshold that is broken, or the loosest, which shows even without percentiles."""
+        thresholds = self.series.recorded(traffic.THRESHOLD, "slo", "kind").where(kind="latency")
+        broken = [slo for slo, sign in self.latency_slos.items() if self.too_many(*sign)]
+        limits = [thresholds.highest(self.recent), *(thresholds.where(slo=slo).highest() for slo in broken)]
+        mean = self.time().over(self.during, ENOUGH) or 0
+        return any(mean > limit for limit in limits if limit)
 
     def may_be_slow(self, **part: list[str]) -> bool:
         """A small part can be slow under a fine total. Only its own measured objectives can clear it."""
-        slos = self._latency_slos.values()
+        slos = self.latency_slos.values()
         broken = any(self.too_many(ratio.where(**part), budget) for ratio, budget in slos)
         return bool(self.slowness or self.shedding or broken or not slos)
 
@@ -148,6 +190,7 @@ class Incident:
         errors = [f"{self.count(self.failures(*ERRORS))} failed."] if self.erring else []
         return [*errors, *self.shedding, *self.slowness]
 
+    @cached_property
     def last_trouble(self) -> int | None:
         """The last step of an incident that is over."""
         bad, events = self.series.of_model(exported.SLO_BAD_EVENTS), self.series.of_model(exported.SLO_EVENTS)
@@ -157,24 +200,43 @@ class Incident:
             burst |= bad.where(slo=slo).summed() >= np.maximum(allowed, FEWEST_BAD)
         up = self.series.of_model(exported.MODEL_UP)
         outage = (up.observed() > 0) & (up.summed() == 0) & (np.cumsum(up.summed()) > 0)
+        # Pods that are gone leave no series of their own.
+        outage |= (up.observed() == 0) & (self.series.recorded(recorded.MODEL_DOWN).summed() > 0)
         steps = np.flatnonzero(burst | outage)
         return int(steps[-1]) if len(steps) else None
 
     @cached_property
-    def _latency_slos(self) -> dict[str, tuple[Ratio, float]]:
+    def latency_slos(self) -> dict[str, tuple[Ratio, float]]:
         """Those that are being measured, with their budgets."""
         slos = Ratio(self.series.of_model(exported.SLO_BAD_EVENTS), self.series.of_model(exported.SLO_EVENTS))
         return {
             slo: (slos.where(slo=slo), self.series.budget(slo))
             for slo in slos.bottom.seen(self.recent).names("slo")
-            if slo != AVAILABILITY
+            if self.kinds.get(slo, slo) != AVAILABILITY
         }
 
     @cached_property
     def _window(self) -> slice:
+        if self.judged_from is not None:
+            return slice(self.judged_from, None)
         size, steps = self.series.grid.size, self.series.grid.size - self.recent.start
         needed = int(np.searchsorted(np.cumsum(self.series.requests.summed()[::-1]), _RECENT_REQUESTS)) + 1
         return slice(max(0, size - min(max(steps, needed), steps * _WIDEST)), None)
+
+    def _start_of_trickle(self) -> int | None:
+        """The step that holds the first of the latest bad events, if they are too many and go on."""
+        size = self.series.grid.size
+        earliest = max(0, size - (size - self.recent.start) * _WIDEST)
+        for sign, budget in self.bad_events.values():
+            bad, events = sign.top.summed(), sign.bottom.summed()
+            latest = (earliest + np.flatnonzero(bad[earliest:]))[-2 * FEWEST_BAD :]
+            if len(latest) < FEWEST_BAD or latest[0] >= self._window.start:
+                continue
+            first, end = int(latest[0]), int(latest[-1]) + 1
+            due = (sign.over(slice(first, end)) or 0) * events[end:].sum()
+            if due < _LULL and (sign.over(slice(first, None)) or 0) > _TRICKLE * budget:
+                return first
+        return None
 
     def _quickest_mean(self) -> float | None:
         """A norm by which to find the onset: that of all the history, or of its start if it is mostly bad."""

@@ -85,10 +85,12 @@ def _worse_release(incident: Incident, part: _Part, ratio: Ratio, compare: _Comp
     new = came_later and (onset - first) * grid.step <= _ROLLOUT
     if rest.bottom.total(incident.during) >= ENOUGH:
         span, whom = incident.during, "the others"
-        if not new and not _may_have_changed(incident, own, compare):
+        if not new and (not _may_have_changed(incident, own, compare) or _kept_pace(incident, own, rest)):
             return None
     elif new:
-        span, whom = slice(0, first), "what it replaced"
+        # A rollout that came after the onset, such as an attempt to mend it, must be worse than the trouble.
+        late = incident.onset is not None and rest.bottom.total(slice(onset, first)) >= ENOUGH
+        span, whom = slice(onset if late else 0, first), "what it replaced"
     else:
         return None
     evidence = compare(own, rest, span)
@@ -127,6 +129,8 @@ def _bad_replicas(incident: Incident) -> Iterator[Finding]:
         if not peers or not compare(ratio.where(pod=ranked[0]), ratio.where(pod=peers), during):
             continue
         pod = ranked[0]
+        if _kept_pace(incident, ratio.where(pod=pod), ratio.where(pod=peers)):
+            continue
         if cause is Cause.SLOW_REPLICA and not (incident.slowness or incident.shedding):
             own = ratio.where(pod=pod)
             if not incident.may_be_slow(pod=[pod]) or not compare(own, own, incident.before):
@@ -154,6 +158,12 @@ def _may_have_changed(incident: Incident, own: Ratio, compare: _Comparison) -> b
     if own.usual(incident.before) is None:
         return bool(incident.symptoms)
     return bool(compare(own, own, incident.before))
+
+
+def _kept_pace(incident: Incident, own: Ratio, rest: Ratio) -> bool:
+    """A part that was always the worst is not to blame when the rest have worsened as much."""
+    mine, theirs = incident.change(own), incident.change(rest)
+    return theirs.factor >= RISE and bool(mine.usual) and mine.factor < RISE * theirs.factor
 
 
 def _fails_more(incident: Incident, own: Ratio, rest: Ratio, span: slice) -> str | None:

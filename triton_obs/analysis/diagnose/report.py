@@ -21,6 +21,7 @@ def as_data(diagnosis: Diagnosis, grafana: str) -> dict[str, Any]:
         {
             "cause": finding.cause.value,
             "summary": finding.summary,
+            "secondary": finding.secondary,
             "subject": finding.subject,
             "evidence": finding.evidence,
             "action": finding.action,
@@ -33,6 +34,7 @@ def as_data(diagnosis: Diagnosis, grafana: str) -> dict[str, Any]:
         "at": moment(diagnosis.at),
         "judged_from": moment(diagnosis.judged_from),
         "since": None if diagnosis.since is None else moment(diagnosis.since),
+        "last_trouble": None if diagnosis.last_trouble is None else moment(diagnosis.last_trouble),
         "verdict": diagnosis.verdict.value,
         "answer": causes[0]["cause"] if causes else diagnosis.verdict.value,
         "symptoms": diagnosis.symptoms,
@@ -52,9 +54,10 @@ def _lines(diagnosis: Diagnosis, data: dict[str, Any]) -> Iterator[str]:
     if diagnosis.symptoms:
         yield from ("", f"Symptoms since {data['since']}:" if data["since"] else "Symptoms:")
         yield from (f"  {symptom}" for symptom in diagnosis.symptoms)
-    yield from ("", _HEADLINES[diagnosis.verdict])
+    yield from ("", _headline(diagnosis))
     for place, cause in enumerate(data["causes"], 1):
-        yield from ("", f"{place}. {cause['summary']} [{cause['cause']}]")
+        doubt = " (less likely)" if cause["secondary"] and diagnosis.symptoms else ""
+        yield from ("", f"{place}. {cause['summary']} [{cause['cause']}]{doubt}")
         yield from (f"   - {evidence}" for evidence in cause["evidence"])
         yield from (f"   Next: {cause['action']}", f"   See:  {cause['dashboard']}")
     for title, lines in (
@@ -65,6 +68,16 @@ def _lines(diagnosis: Diagnosis, data: dict[str, Any]) -> Iterator[str]:
             yield from ("", title, *(f"  {line}" for line in lines))
     if not diagnosis.causes:
         yield from ("", f"See: {data['dashboard']}")
+
+
+def _headline(diagnosis: Diagnosis) -> str:
+    if diagnosis.verdict is Verdict.HEALTHY and diagnosis.last_trouble is not None:
+        return f"Triton is healthy now, but was not at {moment(diagnosis.last_trouble)}."
+    if diagnosis.causes and all(cause.secondary for cause in diagnosis.causes):
+        if not diagnosis.symptoms:
+            return "No harm to callers was seen, but look at this:"
+        return "No likely cause was found. These are real, but may not be what callers feel:"
+    return _HEADLINES[diagnosis.verdict]
 
 
 def _link(diagnosis: Diagnosis, grafana: str, dashboard: str, subject: Mapping[str, str]) -> str:

@@ -1,13 +1,17 @@
 """Is the model there at all: Triton, loads, restarts and probes."""
 
+import math
 from collections.abc import Iterator
+from urllib.parse import quote
 
 import numpy as np
 
 from triton_obs.analysis.diagnose.findings import Cause, Finding
 from triton_obs.analysis.diagnose.incident import ERRORS, Incident
-from triton_obs.analysis.replicas import NOW
+from triton_obs.analysis.prometheus import Labels
+from triton_obs.analysis.replicas import ALWAYS, NOW
 from triton_obs.analysis.wording import listed, moment
+from triton_obs.bundle.promql import select
 from triton_obs.series import exported, kubernetes, models, recorded
 from triton_obs.series.labels import LoadFailure, ModelState, Outcome, ProbeFailure
 from triton_obs.spec.model import MINUTE
@@ -21,12 +25,15 @@ _LOAD_REMEDIES = {
     LoadFailure.DUPLICATE: "Remove the model from all repositories but one.",
 }
 _ROLL_BACK = "Roll back to the last version that loaded."
+_UNCOUNTED = "Triton counts none of the requests that it refuses for this."
+_UNLOADED = [ModelState.UNLOADED.value]  # as the states of all a model's versions
 _STALL = 2 * MINUTE
 
 
 def findings(incident: Incident) -> Iterator[Finding]:
     yield from _down(incident)
     yield from _not_loaded(incident)
+    yield from _unloaded_on(incident)
     yield from _stalled(incident)
     yield from _probes(incident)
     yield from _restarts(incident)
@@ -34,11 +41,11 @@ def findings(incident: Incident) -> Iterator[Finding]:
 
 def _down(incident: Incident) -> Iterator[Finding]:
     series = incident.series
-    servers = series.of_pods(exported.SERVER_UP).where(pod=series.reporting).seen(NOW)
-    down = sorted(set(servers.names("pod")) - set(servers.positive(NOW).names("pod")))
-    if series.serving:
-        # A pod that has left is no longer polled, and beside others that serve it is only a rollout.
-        down = series.of_pods(exported.LAST_POLL).where(pod=down).seen(NOW).names("pod")
+    down = sorted(_silent(incident).intersection(series.reporting))
+    # A pod that has left is no longer polled, and beside others that are there it is only a rollout.
+    polled = series.of_pods(exported.LAST_POLL).where(pod=series.reporting).seen(NOW)
+    if series.serving or polled:
+        down = polled.where(pod=down).names("pod")
     if down:
         yield Finding(
             Cause.TRITON_DOWN,
@@ -48,13 +55,35 @@ def _down(incident: Incident) -> Iterator[Finding]:
             {"pod": down[0]},
             secondary=bool(series.serving),
         )
-    elif not series.reporting and series.recorded(recorded.MODEL_DOWN).positive(NOW):
+    elif (
+        not series.reporting and not dropped(incident) and series.recorded(recorded.MODEL_DOWN).positive(NOW)
+    ):
         yield Finding(
             Cause.TRITON_DOWN,
             "The pods that served the model are gone or not ready.",
             [f"It last ran on {listed(series.pods)}.", *_terminations(incident, series.pods)],
             "Look at the workload: scaled to zero, deleted, evicted, or pending for want of a GPU.",
         )
+
+
+def _silent(incident: Incident) -> set[str]:
+    """The pods whose Triton does not answer, or has left."""
+    servers = incident.series.of_pods(exported.SERVER_UP).seen(NOW)
+    return set(servers.names("pod")) - set(servers.positive(NOW).names("pod"))
+
+
+def dropped(incident: Incident) -> list[str]:
+    """The pods that answer, and whose exporter has stopped listing the model since it was unloaded."""
+    series = incident.series
+    states = series.of_model(exported.MODEL_STATE)
+    pods = []
+    for pod in series.of_pods(exported.SERVER_UP).positive(NOW).names("pod"):
+        own = states.where(pod=pod)
+        seen = np.flatnonzero(own.observed())
+        last = own.seen(slice(seen[-1], None)).names("state") if len(seen) else []
+        if last == _UNLOADED and not own.seen(NOW):
+            pods.append(pod)
+    return pods
 
 
 def _terminations(incident: Incident, pods: list[str]) -> list[str]:
@@ -83,7 +112,7 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
         )
     if series.serving or failures:
         return
-    states = series.now(exported.MODEL_STATE)
+    states = series.now(exported.MODEL_STATE).where(pod=set(series.reporting) - _silent(incident))
     if loading := states.where(state=ModelState.LOADING.value).names("pod"):
         yield Finding(
             Cause.MODEL_LOADING,
@@ -92,15 +121,44 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
             "Follow Triton's log. Keep an old replica until the new one is ready.",
             {"pod": loading[0]},
         )
-    elif states and states.names("state") == [ModelState.UNLOADED.value]:
+    elif states.names("state") == _UNLOADED or (not states and dropped(incident)):
         served = np.flatnonzero(series.of_model(exported.MODEL_UP).summed())
         since = [f"It last served at {moment(series.grid.time(served[-1]))}."] if len(served) else []
         yield Finding(
             Cause.MODEL_UNLOADED,
             "The model is not loaded, though Triton is up.",
-            [serving, *since, "Triton counts none of the requests that it refuses for this."],
-            "Load it (POST /v2/repository/models/NAME/load), and find what unloaded it.",
+            [*since, _UNCOUNTED],
+            _load_it(incident),
         )
+
+
+def _unloaded_on(incident: Incident) -> Iterator[Finding]:
+    """Some replicas have lost the model and nothing took their place, while the others look well."""
+    series = incident.series
+    up = series.of_model(exported.MODEL_UP)
+    states = series.now(exported.MODEL_STATE)
+    unloaded = {pod for pod in series.reporting if states.where(pod=pod).names("state") == _UNLOADED}
+    lost = up.where(pod=unloaded.union(dropped(incident)) - _silent(incident)).positive(ALWAYS)
+    if not series.serving or not lost:
+        return
+    counts, last = up.summed(), int(np.flatnonzero(lost.summed())[-1])
+    usual = float(np.median(counts[lost.summed() > 0]))
+    # A pod that is shutting down unloads its models too, but not for long.
+    if last < series.grid.size - 2 and len(series.serving) < usual:
+        pods = lost.names("pod")
+        yield Finding(
+            Cause.MODEL_UNLOADED,
+            f"The model is no longer loaded on {listed(pods)}, though Triton is up there.",
+            [f"Replicas that serve the model: {len(series.serving)}, against {usual:g} before.", _UNCOUNTED],
+            f"{_load_it(incident)} If that was meant, check that no requests go there.",
+            {"pod": pods[0]},
+            secondary=True,
+        )
+
+
+def _load_it(incident: Incident) -> str:
+    name = quote(incident.series.model.name, safe="")
+    return f"Load it (POST /v2/repository/models/{name}/load), and find what unloaded it."
 
 
 def _stalled(incident: Incident) -> Iterator[Finding]:
@@ -110,9 +168,8 @@ def _stalled(incident: Incident) -> Iterator[Finding]:
     if (incident.time().usual(slice(0, span.start)) or 0) * 3 > -span.start * series.grid.step:
         return
     for labels, depths in series.now(models.QUEUE_DEPTH):
-        done = incident.successes.where(**labels)
         ran = series.requests.where(**labels, outcome=(Outcome.SUCCESS.value, *ERRORS)).total(span)
-        if (depths[span] > 0).all() and done.seen(NOW) and done.total() and not ran:
+        if (depths[span] > 0).all() and not ran and _is_counting(incident, labels, span):
             yield Finding(
                 Cause.STALLED,
                 f"Version {labels['version']} on {labels['pod']} has stopped answering.",
@@ -121,6 +178,16 @@ def _stalled(incident: Incident) -> Iterator[Finding]:
                 labels,
             )
             return
+
+
+def _is_counting(incident: Incident, labels: Labels, span: slice) -> bool:
+    """Counters also stand still while samples are late, and at zero during a new exporter's hold."""
+    series = incident.series
+    polls = series.of_pods(exported.LAST_POLL).where(pod=labels["pod"])
+    halfway = slice(0, span.start // 2)
+    successes = select(exported.REQUESTS, **series.model.labels() | labels, outcome=Outcome.SUCCESS.value)
+    fresh = (polls.highest(NOW) or math.inf) > (polls.highest(halfway) or 0)
+    return fresh and bool(series.grid.gauge(successes, ()).positive(NOW))
 
 
 def _probes(incident: Incident) -> Iterator[Finding]:

@@ -34,7 +34,7 @@ def batch_size(incident: Incident) -> Change:
 
 
 def traffic(incident: Incident) -> Change:
-    return Change(incident.rate(incident.during), incident.rate(incident.before))
+    return Change(incident.rate(incident.during), incident.usual_rate)
 
 
 def beyond_batching(incident: Incident, compute: Change) -> bool:
@@ -74,7 +74,7 @@ def _compute(incident: Incident) -> Iterator[Finding]:
         [
             compute.of_time("The mean compute time"),
             phases[phase].of_time(f"Of that, {phase}"),
-            *_rate(incident),
+            *rate_in_words(incident),
         ],
         "Look for larger inputs, a changed config or image, a throttled CPU, or a slow call from the model."
         if phase == "compute_infer"
@@ -88,14 +88,14 @@ def _queue(incident: Incident) -> Iterator[Finding]:
     queue, whole = incident.change(incident.time("queue")), incident.change(incident.time())
     waiting, compute = queue.now or 0, incident.time(*COMPUTE).over(incident.during) or 0
     grew = queue.slower and queue.added >= whole.added / 3
-    if not (incident.shedding or grew or (waiting > (whole.now or 0) / 2 and not whole.slower)):
+    if not (incident.refusing or grew or (waiting > (whole.now or 0) / 2 and not whole.slower)):
         return
     evidence = [queue.of_time("The mean wait in the queue"), *incident.shedding]
     delay = incident.change_of_setting(models.MAX_QUEUE_DELAY)
     batch, largest = batch_size(incident).now or 0, series.now(models.MAX_BATCH_SIZE).highest(NOW) or 0
     if (
         delay.now
-        and not incident.shedding
+        and not incident.refusing
         and delay.now / 4 <= waiting <= _DELAY_SLACK * delay.now + compute
         and delay.now > compute
         and batch < _FULL_BATCH * largest
@@ -111,25 +111,25 @@ def _queue(incident: Incident) -> Iterator[Finding]:
             f"Lower max_queue_delay_microseconds: compute takes only {seconds(compute)}.",
         )
         return
-    if not incident.shedding and waiting < compute / 4:
+    if not incident.refusing and waiting < compute / 4:
         return
-    if traffic(incident).factor >= (_CAPPED_RISE if incident.shedding else RISE):
+    if traffic(incident).factor >= (_CAPPED_RISE if incident.refusing else RISE):
         yield Finding(
             Cause.TRAFFIC_SURGE,
             "Traffic has risen beyond what the replicas can serve.",
-            [*_rate(incident), *evidence],
+            [*rate_in_words(incident), *evidence],
             "Add replicas, or limit the caller at the gateway. Check that retries are not the surge.",
         )
     yield Finding(
         Cause.TOO_FEW_INSTANCES,
         "Requests queue for want of a free instance.",
-        [*evidence, f"Compute takes {seconds(compute)}.", *_capacity(incident), *_rate(incident)],
+        [*evidence, f"Compute takes {seconds(compute)}.", *_capacity(incident), *rate_in_words(incident)],
         "Add replicas, or raise instance_group's count if the device has room. "
         "Behind a full queue, only the gateway can show whether callers send more.",
     )
 
 
-def _rate(incident: Incident) -> list[str]:
+def rate_in_words(incident: Incident) -> list[str]:
     now, usual, _ = traffic(incident)
     if now is None or usual is None:
         return []
