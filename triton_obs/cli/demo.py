@@ -99,10 +99,17 @@ def _game_day(incidents: Sequence[Incident], output: Path, keep_running: bool) -
     cast = [(incident, mode) for mode in stage.Mode for incident in incidents]
     screen.say(f"Starting {len(cast)} Tritons: for each incident one with traces, and one by default.")
     pace = Pace.of(incidents)
-    with game_day(cast, output, screen.say) as day:
+    alias = "practice" if keep_running and len(incidents) == 1 else ""
+    with game_day(cast, output, screen.say, alias) as day:
         screen.say(f"Prometheus is at {day.prometheus.url}, and Alertmanager at {day.alertmanager.url}.")
-        screen.say("Sending healthy traffic. Polls, scrapes and rules all run at their real pace.")
+        screen.say(
+            f"Sending healthy traffic for {board.clock(round(pace.healthy))} or more. "
+            "Polls, scrapes and rules all run at their real pace."
+        )
         day.strike(pace)
+        screen.say(
+            "Each notification is shown as it comes, which takes minutes. Ctrl-C stops everything.", ""
+        )
         if keep_running:
             for play in day.plays:
                 screen.say(f"Try: triton-obs {' '.join(diagnose_arguments(play.stage, day.prometheus))}", "")

@@ -52,13 +52,14 @@ class Play:
 
 @contextlib.contextmanager
 def game_day(
-    cast: Sequence[tuple[Incident, Mode]], bundle: Path, say: Callable[[str], None]
+    cast: Sequence[tuple[Incident, Mode]], bundle: Path, say: Callable[[str], None], alias: str = ""
 ) -> Iterator["GameDay"]:
+    """A stage's name is in every page and series. `alias` keeps a lone incident's name out of it."""
     with contextlib.ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="triton-obs-")))
         write_credentials(folder)
         plays = [
-            Play(incident, Stage(f"{incident.name}-{mode.value}", mode, incident.models, folder))
+            Play(incident, Stage(f"{alias or incident.name}-{mode.value}", mode, incident.models, folder))
             for incident, mode in cast
         ]
         running.callback(_each, lambda play: play.stage.close(), plays, len(plays))
