@@ -49,7 +49,10 @@ def blind(gap):
         ("backend-errors", [sent(baselines.RECEIVER, name=baselines.SLOTH)], ERRORS, ["notified 0 times"]),
         ("backend-errors", [sent(), sent("search-chat")], ERRORS, ["notified 2 times"]),
         ("backend-errors", [sent("platform-pager")], ERRORS, ["notified 0 times", "1 false page"]),
-        ("backend-errors", [sent(after=-5)], ERRORS, ["1 false page"]),
+        ("backend-errors", [sent(after=-5)], ERRORS, ["notified 0 times", "1 false page"]),
+        ("backend-errors", [sent("search-chat", -5)], ERRORS, ["notified 0 times", "1 needless ticket"]),
+        ("backend-errors", [sent("search-chat")], ERRORS, ["a ticket, not a page"]),
+        ("rolling-restart", [], blind("unexplained") | {"symptoms": ["Slow."]}, ["cannot_tell unexplained"]),
         ("backend-errors", [sent()], HEALTHY, ["answered healthy"]),
         ("bad-canary", [sent()], canary("2"), []),
         ("bad-canary", [sent()], canary("1"), ["answered bad_version 1"]),
@@ -80,6 +83,21 @@ def test_only_a_default_tritons_ticket_about_latency_is_set_aside_and_it_is_no_d
     assert not scored("idle-model", ticket(LATENCY), HEALTHY, Mode.DEFAULT).heard.ours
     assert scored("idle-model", ticket(LATENCY), HEALTHY, Mode.TRACES).heard.ours
     assert scored("idle-model", ticket("availability"), HEALTHY, Mode.DEFAULT).heard.ours
+
+
+def test_a_default_tritons_blindness_excuses_only_silence():
+    def excused(notifications, diagnosis):
+        return scored("slow-tail", notifications, diagnosis, Mode.DEFAULT).blind
+
+    assert excused([], blind("slo_unmeasured"))
+    assert not excused([], HEALTHY)
+    assert not excused([sent("platform-pager")], blind("slo_unmeasured"))
+
+
+def test_a_baselines_page_before_the_strike_is_false_like_ours():
+    early, due = (sent(baselines.RECEIVER, after, baselines.SLOTH) for after in (-5, 65))
+    text = " ".join(board.as_markdown([scored("backend-errors", [early, due], ERRORS)]).split())
+    assert "| Sloth-shaped | 1 of 1 | 1 |" in text
 
 
 def test_the_clients_downtime_runs_from_each_failed_call_to_the_next_call():

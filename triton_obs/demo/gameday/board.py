@@ -88,9 +88,11 @@ def _totals(scores: Sequence[Score]) -> list[Sequence[str]]:
         return f"{count} of {len(real)}"
 
     def baseline(name: str, notices: Sequence[Sequence[Notice]]) -> Sequence[str]:
-        pages = [(score.incident.owner, len(each)) for score, each in zip(scores, notices, strict=True)]
-        once = sum(bool(owner) and count == 1 for owner, count in pages)
-        return name, of_real(once), str(sum(count for owner, count in pages if not owner)), _NOTHING, _NOTHING
+        due = [
+            sum(notice.seconds >= 0 for notice in each) if score.incident.owner else 0
+            for score, each in zip(scores, notices, strict=True)
+        ]
+        return name, of_real(due.count(1)), str(sum(map(len, notices)) - sum(due)), _NOTHING, _NOTHING
 
     others = sum(
         not notice.page and not to_owner(score.incident, [notice])

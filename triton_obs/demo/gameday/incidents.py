@@ -29,6 +29,7 @@ class Incident:
     slo: str = AVAILABILITY  # the one that is compared with the client
     models: tuple[Model, ...] = (Model(MODEL),)
     rate: float = _RATE  # requests a second, before it strikes
+    page: bool = True  # False if a ticket will do
 
 
 def _slow_tail(stage: Stage) -> None:
@@ -124,6 +125,7 @@ _ALL = (
         lambda stage: stage.kill(stage.exporter),
         PLATFORM_OWNER,
         (f"{Verdict.CANNOT_TELL.value} not_observed",),
+        page=False,
     ),
     Incident(
         "ensemble-step",

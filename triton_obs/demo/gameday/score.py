@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from triton_obs.analysis.diagnose.findings import Cause
+from triton_obs.analysis.diagnose.findings import Cause, Verdict
 from triton_obs.demo.alertmanager import Notification
 from triton_obs.demo.gameday import baselines
 from triton_obs.demo.gameday.evidence import Counts
@@ -60,7 +60,10 @@ def heard(notifications: Iterable[Notification], cluster: str, mode: Mode, struc
 
 
 def to_owner(incident: Incident, notices: Iterable[Notice]) -> list[Notice]:
-    return [notice for notice in notices if notice.receiver.partition("-")[0] == incident.owner]
+    """What came before the strike cannot have been about it."""
+    return [
+        each for each in notices if each.seconds >= 0 and each.receiver.partition("-")[0] == incident.owner
+    ]
 
 
 @dataclass(frozen=True)
@@ -83,30 +86,36 @@ class Score:
 
     @property
     def answer_is_right(self) -> bool:
+        if not self.incident.owner and self.diagnosis.get("symptoms"):
+            return False
         return self.answer in self.incident.answers or self.diagnosis["answer"] in self.incident.answers
 
     @property
     def notified_once(self) -> bool:
-        return len(to_owner(self.incident, self.heard.ours)) == 1
+        due = to_owner(self.incident, self.heard.ours)
+        return len(due) == 1 and (due[0].page or not self.incident.page)
 
     @property
     def false_pages(self) -> int:
         """Those that woke anyone but the incident's owner, or came before it struck."""
-        due = [notice for notice in to_owner(self.incident, self.heard.ours) if notice.seconds >= 0]
+        due = to_owner(self.incident, self.heard.ours)
         return sum(notice.page and notice not in due for notice in self.heard.ours)
 
     @property
     def blind(self) -> bool:
-        """A default Triton's counters hold no trace of a tail that leaves the mean alone."""
-        return self.mode is Mode.DEFAULT and self.incident.slo == LATENCY
+        """A default Triton's counters hold no trace of a tail. That excuses silence, and no wrong word."""
+        admitted = not self.heard.ours and self.diagnosis["answer"] == Verdict.CANNOT_TELL.value
+        return self.mode is Mode.DEFAULT and self.incident.slo == LATENCY and admitted
 
     def shortfalls(self) -> Iterator[str]:
         owner, notices = self.incident.owner, self.heard.ours
-        if owner and not self.notified_once:
-            yield f"{owner} was notified {len(to_owner(self.incident, notices))} times, not once"
+        if owner and (times := len(to_owner(self.incident, notices))) != 1:
+            yield f"{owner} was notified {times} times, not once"
+        elif owner and not self.notified_once:
+            yield f"{owner} got a ticket, not a page"
         if self.false_pages:
             yield f"{self.false_pages} false page(s)"
-        if not owner and (tickets := sum(not notice.page for notice in notices)):
+        if tickets := sum(not notice.page and (not owner or notice.seconds < 0) for notice in notices):
             yield f"{tickets} needless ticket(s)"
         if not self.answer_is_right:
             yield f"diagnose answered {self.answer}, not {' or '.join(self.incident.answers)}"
