@@ -65,15 +65,18 @@ class PodQuery:
     def __init__(self, api: KubeApi, namespace: str, selector: str) -> None:
         self._api, self._selector = api, selector
         self._path = f"/api/v1/namespaces/{namespace}/pods" if namespace else "/api/v1/pods"
-        self._version = ""
+        self._version: int | None = None  # that of the newest pod seen
 
     def read(self, timeout: float) -> tuple[KubePod, ...]:
         parameters = {"labelSelector": self._selector}
         # Answered from the API's cache, but never with an older state, in which a new pod would seem gone.
         # Forgotten on any failure, since a cluster restored from a backup would never reach it again.
-        version, self._version = self._version, ""
-        if version:
-            parameters |= {"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"}
-        answer = _decode(self._api.get(f"{self._path}?{urlencode(parameters)}", timeout))
-        self._version = answer.metadata.resource_version
-        return answer.items or ()
+        version, self._version = self._version, None
+        if version is not None:
+            parameters |= {"resourceVersion": str(version), "resourceVersionMatch": "NotOlderThan"}
+        pods = _decode(self._api.get(f"{self._path}?{urlencode(parameters)}", timeout)).items or ()
+        # Not the list's own version: that can be the whole store's, which the cache of pods may not reach
+        # until some pod changes. The API would wait for it, and then refuse.
+        stated = (pod.metadata.resource_version for pod in pods)
+        self._version = max([version or 0, *(int(each) for each in stated if each.isdecimal())])
+        return pods

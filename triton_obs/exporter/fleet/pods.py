@@ -127,5 +127,5 @@ class KubePod(_Message):
 
 
 class PodList(_Message):
-    metadata: Metadata
+    metadata: Metadata  # required, so that another kind of answer is not taken for an empty list
     items: tuple[KubePod, ...] | None = None
