@@ -55,6 +55,8 @@ def test_either_end_may_be_a_date_a_time_or_a_duration(since, until, start, end)
         (lambda: calendar_month("2025-13", time_zone("UTC")), "not a month"),
         (lambda: calendar_month("2999-01", time_zone("UTC")), "has not begun"),
         (lambda: time_zone("Europe/Berlln"), "Did you mean 'Europe/Berlin'"),
+        (lambda: time_zone("CEST"), "Write one such as Europe/Berlin"),
+        (lambda: time_zone("GMT+2"), "Write one such as Europe/Berlin"),
         (lambda: time_zone("Europe"), "not a time zone"),
         (lambda: time_zone(""), "not a time zone"),
     ],

@@ -52,7 +52,9 @@ def time_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        hint = suggestion(name, tuple(sorted(available_timezones())))
+        # Places only: the nearest to CEST is EST, and Etc/GMT+2 is two hours behind UTC.
+        places = (zone for zone in available_timezones() if "/" in zone and not zone.startswith("Etc/"))
+        hint = suggestion(name, tuple(sorted(places)))
         remedy = hint if hint.startswith("Did you") else "Write one such as Europe/Berlin."
         raise UserError(f"{name!r} is not a time zone. {remedy}") from None
 
