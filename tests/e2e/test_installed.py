@@ -6,6 +6,7 @@ The rules run at their real pace, so the two demos take minutes. They run side b
 import contextlib
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -145,6 +146,13 @@ def test_a_demo_kept_running_holds_the_page_on_the_generated_rules_until_ctrl_c(
     assert {group["name"]: group["interval"] for group in loaded} == {
         group["name"]: parse_duration(group["interval"]) for group in generated
     }
+
+    wait_for(lambda: "Try: triton-obs diagnose" in demo.process.output(), "the commands to try")
+    for line in re.findall(r"Try: triton-obs (.+)", demo.process.output()):
+        tried = subprocess.run([*TRITON_OBS, *shlex.split(line)], capture_output=True, text=True)
+        # The doctor finds that chat's availability cannot be measured.
+        assert tried.returncode == line.startswith("doctor"), tried.stderr
+        assert "classifier" in tried.stdout
 
     assert {"tritonserver", "prometheus"} <= set(marked_processes(demo.scratch))
     os.killpg(demo.process.pid, signal.SIGINT)

@@ -1,6 +1,7 @@
 """The demo's story: healthy traffic, a broken model, a page, and the counts checked against the client's."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -49,8 +50,20 @@ class Tour:
         for model in (CLASSIFIER, RANKER):
             self.stack.triton.steer(model.name, Behaviour())
         self.screen.say(f"Models healed. Explore at {self.stack.prometheus.url}/alerts")
+        self._suggest_commands()
         while True:
             self._serve_until(time.monotonic() + 240)
+
+    def _suggest_commands(self) -> None:
+        triton = f"--triton {self.stack.triton.address} --triton-metrics {self.stack.triton.metrics_address}"
+        prometheus, spec = f"--prometheus {self.stack.prometheus.address}", shlex.quote(str(SPEC_FILE))
+        for words in (
+            f"init {triton}",
+            f"doctor {spec} {prometheus}",
+            f"backtest {spec} {prometheus} --since 1h",
+            f"diagnose {CLASSIFIER.name} {prometheus}",
+        ):
+            self.screen.say(f"Try: triton-obs {words}", "")
 
     def _serve_until(self, end: float) -> None:
         with _traffic(Client(self.stack.triton.url)):  # a new client, so that its record stays small
@@ -61,6 +74,7 @@ class Tour:
         self.screen.say("Everything is up.")
         self.screen.show(
             f"Triton {stack.triton.get('/v2').json()['version']}: {stack.triton.url}\n"
+            f"Its metrics: {stack.triton.metrics_url}\n"
             f"Exporter: {stack.exporter.url}/metrics\n"
             f"Prometheus {stack.prometheus.api('status/buildinfo')['version']}: {stack.prometheus.url}"
         )
