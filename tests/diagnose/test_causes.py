@@ -102,6 +102,11 @@ def test_what_callers_may_not_feel_is_not_called_likely(diagnose):
     assert "No harm to callers was seen" in diagnose("memory-leak", text=True).stdout
 
 
+def test_an_outage_is_not_shown_as_no_failures(diagnose):
+    assert diagnose("killed")["observations"] == []
+    assert "(0%) failed." in diagnose("steady")["observations"][1]
+
+
 def test_names_stay_text(diagnose):
     assert diagnose("odd", model=ODD_NAME)["answer"] == "backend_errors"
     assert "\x1b" not in diagnose("odd", model=ODD_NAME, text=True).stdout

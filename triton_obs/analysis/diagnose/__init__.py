@@ -105,11 +105,12 @@ def _steps(incident: Incident, path: tuple[str, ...]) -> Iterator[Finding]:
 def _observations(incident: Incident) -> Iterator[str]:
     """What was found in order, and an incident that is already over."""
     series = incident.series
-    if series.serving:
-        yield f"Replicas that serve the model: {len(series.serving)} of {len(series.reporting)}."
+    if not series.serving:
+        return  # an outage is in no counter, so "0 failed" would mislead
+    yield f"Replicas that serve the model: {len(series.serving)} of {len(series.reporting)}."
     if series.requests.total(incident.during):
         yield f"{incident.count(incident.failures(*ERRORS, Outcome.REJECTED.value))} failed."
         yield incident.change(incident.time()).of_time("The mean time in Triton")
         yield from work.rate_in_words(incident)
-    if series.serving and (step := incident.last_trouble) is not None:
+    if (step := incident.last_trouble) is not None:
         yield f"There was trouble earlier. For that, add --at {moment(series.grid.time(step))}"
