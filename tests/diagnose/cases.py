@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.diagnose.scenes import (
     OWN,
+    asleep,
     batching,
     burning,
     counters_only,
@@ -302,6 +303,12 @@ CASES = {
         lambda w: burning(w.replica(errors=then(0, 0.5, 20, 30)), "availability"),
     ),
     "burning-gateway": ("healthy custom_slo_burning", lambda w: burning(w.replica(), "gateway", "custom")),
+    "asleep-by-unloading": ("cannot_tell scaled_to_zero", lambda w: asleep(w, state=UNLOADED)),
+    "asleep-without-pods": ("cannot_tell scaled_to_zero", lambda w: asleep(w, observed=then(1, 0, 20))),
+    "fails-to-wake": (
+        "load_failed",
+        lambda w: asleep(w, state="unavailable").setting(models.LOAD_FAILURE, 1, cause="config"),
+    ),
     "named-availability": ("healthy", named_availability),
     "callers-give-up": (
         "cannot_tell unexplained",

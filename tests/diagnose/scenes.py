@@ -48,6 +48,11 @@ def named_availability(world):
     world.counter(exported.SLO_BAD_EVENTS, 6, **OWN, slo="answered")
 
 
+def asleep(world, **replica):
+    world.gauge(recorded.BUDGET, 0.01, model="m", slo="uptime", kind="uptime", scale_to_zero="true")
+    return world.replica(**replica)
+
+
 def gap_in_the_scrapes(world):
     """The first scrape after it brings all its requests."""
     rate = np.r_[[10] * 72, 210, [10] * 7]

@@ -78,6 +78,15 @@ def no_availability(world):
     world.past.families[:] = [each for each in world.past.families if not ours <= each.labels[0].items()]
 
 
+def named_availability(world):
+    """2% more fail, where 10% may."""
+    versions(world, {"errors": 0}, errors=0.02)
+    for family in world.past.families:
+        if {"namespace": world.namespace, "slo": "availability"}.items() <= family.labels[0].items():
+            family.labels[0]["slo"] = "answered"
+    world.gauge(recorded.BUDGET, 0.1, model="m", slo="answered", kind="availability")
+
+
 def python_stream(world):
     """It has no availability objective, and whatever happens to its streams, Triton counts successes."""
     versions(world, {"errors": 0}).setting(
@@ -119,6 +128,7 @@ CASES = {
         ),
     ),
     "no-availability-objective": ("fail errors", lambda w: no_availability(versions(w, errors=0.01))),
+    "named-availability": ("pass errors", named_availability),
     "python-stream": ("inconclusive errors", python_stream),
     "slow-tail": ("fail latency-100ms", lambda w: versions(w, slow=0.04)),
     "latency-unmeasured": ("inconclusive latency-100ms", unmeasured),
@@ -217,6 +227,12 @@ def test_a_budget_says_when_it_rests_on_a_short_history(ask):
     young, old = (ask(name, "--budget-only").stdout for name in ("budget-of-a-young-model", "budget-left"))
     assert "spent 4% of its error budget, with data for 1% of the window" in young
     assert "with data for" not in old
+
+
+def test_a_mistyped_skip_is_named_and_skips_nothing(ask):
+    result = ask("tripled", "--skip=erors,probes")
+    assert result.exit_code == 1
+    assert re.fullmatch(r"--skip erors: no such check.*errors.*\n", result.stderr)
 
 
 def test_a_second_observer_changes_nothing(ask):

@@ -137,6 +137,27 @@ class ModelSeries:
         lines = self.recorded(recorded.BUDGET, "slo").seen(ALWAYS)
         return {labels["slo"]: float(values[~np.isnan(values)][-1]) for labels, values in lines}
 
+    @cached_property
+    def _objectives(self) -> list[Labels]:
+        """The latest first, since an edit of the spec may have renamed one."""
+        lines = self.recorded(recorded.BUDGET, "slo", "kind", "scale_to_zero").seen(ALWAYS)
+        by_age = sorted(lines, key=lambda line: -np.flatnonzero(~np.isnan(line[1]))[-1])
+        return [labels for labels, _ in by_age]
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Of each SLO, since a spec may give one any name. Empty where the rules are not loaded."""
+        return {each["slo"]: each["kind"] for each in reversed(self._objectives) if each["kind"]}
+
+    @cached_property
+    def availability(self) -> str:
+        """The `slo` label of the availability objective."""
+        return next((each["slo"] for each in self._objectives if each["kind"] == AVAILABILITY), AVAILABILITY)
+
+    @property
+    def scales_to_zero(self) -> bool:
+        return bool(self._objectives) and self._objectives[0]["scale_to_zero"] == "true"
+
     def budget(self, slo: str) -> float:
         return self.budgets.get(slo, _USUAL_ERROR_BUDGET if slo == AVAILABILITY else _USUAL_LATENCY_BUDGET)
 

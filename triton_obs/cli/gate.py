@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterable
 from typing import get_args
 
 import click
@@ -18,6 +19,7 @@ from triton_obs.cli.prometheus_options import json_option, print_json, prometheu
 from triton_obs.cli.quantities import at_option, duration, instant
 from triton_obs.errors import UserError
 from triton_obs.spec.model import DAY, HOUR
+from triton_obs.spec.problems import suggestion
 from triton_obs.spec.units import parse_percent
 
 _EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
@@ -33,6 +35,17 @@ def percent(text: str) -> float:
     if not 0.01 <= ratio <= 10:
         raise click.BadParameter(f"{text} is not between 1% and 1000%.")
     return ratio
+
+
+def _split(skips: Iterable[str]) -> list[str]:
+    return [check for given in skips for check in map(str.strip, given.split(",")) if check]
+
+
+def _warn_of_unknown(skips: Iterable[str], checks: tuple[str, ...]) -> None:
+    """No error, since one pipeline may serve models that have different objectives."""
+    for name in _split(given for given in skips if given not in checks):
+        if name not in checks:
+            click.echo(printable(f"--skip {name}: no such check. {suggestion(name, checks)}"), err=True)
 
 
 @click.command("gate")
@@ -77,7 +90,7 @@ def command(
 ) -> None:
     """Compare MODEL's canary with its baseline. Exit 0 for a pass, 1 for a fail, 3 if inconclusive."""
     # An SLO's own name may hold a comma.
-    skip = (*skips, *(check.strip() for checks in skips for check in checks.split(",")))
+    skip = (*skips, *_split(skips))
     end = at or int(time.time())
     if at and wait:
         raise UserError("--at asks about the past and --wait about the future. Give one of them.")
@@ -103,6 +116,8 @@ def command(
         answer = gate.wait(prometheus, question, wait, lambda news: click.echo(printable(news), err=True))
     else:
         answer = gate.look(prometheus, question, end)
+    if answer.canary is not None:
+        _warn_of_unknown(skips, tuple(result.check for result in answer.results))
     if as_json:
         print_json(as_data(answer))
     else:

@@ -48,7 +48,7 @@ def diagnose(prometheus: Prometheus, model: Model, at: int, history: int) -> Dia
     if not incident.series.reporting:
         outdated = (each if each.cause in _LASTING else replace(each, secondary=True) for each in causes)
         causes = sorted(outdated, key=Finding.rank)
-    elif (symptoms or not incident.series.serving) and all(cause.secondary for cause in causes):
+    elif (symptoms or _is_down(incident.series)) and all(cause.secondary for cause in causes):
         unknown.insert(
             0, Gap("unexplained", "Something is wrong, and none of the known causes fits it well.")
         )
@@ -67,6 +67,10 @@ def diagnose(prometheus: Prometheus, model: Model, at: int, history: int) -> Dia
     )
 
 
+def _is_down(series: ModelSeries) -> bool:
+    return bool(series.reporting) and not series.serving and not series.scales_to_zero
+
+
 def _causes(incident: Incident, path: tuple[str, ...]) -> list[Finding]:
     found = [*serving.findings(incident), *_steps(incident, path)]
     found += [finding for branch in (gpus, outliers, work) for finding in branch.findings(incident)]
@@ -76,8 +80,7 @@ def _causes(incident: Incident, path: tuple[str, ...]) -> list[Finding]:
 def _steps(incident: Incident, path: tuple[str, ...]) -> Iterator[Finding]:
     """`path` holds the ensembles above, since an edit can make two of them each other's step in history."""
     series = incident.series
-    down = bool(series.reporting) and not series.serving
-    if not incident.symptoms and not down:
+    if not incident.symptoms and not _is_down(series):
         return
     suspects = []
     for name in series.of_model(models.ENSEMBLE_STEP).names("step"):

@@ -30,6 +30,13 @@ _REMEDIES = {
 
 def gaps(incident: Incident) -> Iterator[Gap]:
     series = incident.series
+    if series.scales_to_zero and not series.serving:
+        yield Gap(
+            "scaled_to_zero",
+            "No replica is seen to serve the model, and its spec lets it scale to zero. "
+            "If callers are waiting, look at the autoscaler, then at the exporter.",
+        )
+        return
     if not series.reporting:
         if serving.dropped(incident):
             return
@@ -96,7 +103,7 @@ def _burning(incident: Incident) -> Iterator[Gap]:
     """The rules look further back, and count what a spec tells them to."""
     tiers = incident.series.recorded(recorded.BURNING, "slo", "action").where(action=("page", "ticket"))
     slos = tiers.seen(NOW).names("slo")
-    if custom := [slo for slo in slos if incident.kinds.get(slo) == "custom"]:
+    if custom := [slo for slo in slos if incident.series.kinds.get(slo) == "custom"]:
         text = f"The custom SLO {listed(custom)} is burning, and its counters are not read here."
         yield Gap("custom_slo_burning", text, blinding=False)
     if (own := [slo for slo in slos if slo not in custom]) and incident.last_trouble is None:

@@ -106,15 +106,8 @@ class Incident:
         return slice(0, self._window.start if self.onset is None else max(0, self.onset - 1))
 
     @cached_property
-    def kinds(self) -> dict[str, str]:
-        """Of each SLO, since a spec may give one any name. Empty where the rules are not loaded."""
-        lines = self.series.recorded(recorded.BUDGET, "slo", "kind").seen(self.recent)
-        return {labels["slo"]: labels["kind"] for labels, _ in lines if labels["kind"]}
-
-    @cached_property
     def error_budget(self) -> float:
-        named = (slo for slo, kind in self.kinds.items() if kind == AVAILABILITY)
-        return self.series.budget(next(named, AVAILABILITY))
+        return self.series.budget(self.series.availability)
 
     @cached_property
     def bad_events(self) -> dict[str, tuple[Ratio, float]]:
@@ -212,7 +205,7 @@ class Incident:
         return {
             slo: (slos.where(slo=slo), self.series.budget(slo))
             for slo in slos.bottom.seen(self.recent).names("slo")
-            if self.kinds.get(slo, slo) != AVAILABILITY
+            if self.series.kinds.get(slo, slo) != AVAILABILITY
         }
 
     @cached_property

@@ -121,6 +121,8 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
             "Follow Triton's log. Keep an old replica until the new one is ready.",
             {"pod": loading[0]},
         )
+    elif series.scales_to_zero:
+        return
     elif states.names("state") == _UNLOADED or (not states and dropped(incident)):
         served = np.flatnonzero(series.of_model(exported.MODEL_UP).summed())
         since = [f"It last served at {moment(series.grid.time(served[-1]))}."] if len(served) else []

@@ -52,7 +52,7 @@ class Shares:
         canary, baseline = paired(self.canary, self.baseline, _EVENTS_A_MINUTE)
         limit = None if baseline.share is None else baseline.share * (1 + tolerance) + self.budget * tolerance
         result = Result(self.check, Verdict.INCONCLUSIVE, "", "ratio", canary.share, baseline.share, limit)
-        counted = f"{canary.bad.sum():,.0f} of {canary.events.sum():,.0f}"
+        counted = f"{canary.bad.sum():,.0f} bad of {canary.events.sum():,.0f}"
         if len(canary.events) < FEWEST_MINUTES:
             return replace(result, reason=self.doubt or f"too little traffic or time: {counted}")
         within = share_is_under(canary, baseline, 1 + tolerance, tolerance * self.budget)

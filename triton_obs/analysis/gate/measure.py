@@ -11,7 +11,7 @@ from triton_obs.analysis.gate.checks import Check, Levels, Probes, Result, Share
 from triton_obs.analysis.gate.evidence import Counts
 from triton_obs.analysis.prometheus import Floats
 from triton_obs.analysis.reasons import PYTHON_BACKENDS
-from triton_obs.analysis.replicas import AVAILABILITY, NOW, Lines, ModelSeries
+from triton_obs.analysis.replicas import NOW, Lines, ModelSeries
 from triton_obs.analysis.wording import listed, share
 from triton_obs.bundle.dashboards.slos import ENOUGH_HISTORY
 from triton_obs.bundle.promql import select
@@ -43,7 +43,7 @@ class Comparison:
         yield self._errors()
         sources = self.series.of_model(exported.SLO_SOURCE).seen(NOW)
         slos = {*sources.names("slo"), *self.series.of_model(exported.SLO_EVENTS).seen(NOW).names("slo")}
-        for slo in sorted(slos - {AVAILABILITY}):
+        for slo in sorted(slos - {self.series.availability}):
             yield self._objective(slo, slo)
         yield from self._times()
         yield self._gpu_memory()
@@ -91,13 +91,13 @@ class Comparison:
 
     def _errors(self) -> Check:
         series = self.series
-        if self.canary.of(series.of_model(exported.SLO_SOURCE)).where(slo=AVAILABILITY):
-            return self._objective(ERRORS, AVAILABILITY, self._refusals_unseen())
+        if self.canary.of(series.of_model(exported.SLO_SOURCE)).where(slo=series.availability):
+            return self._objective(ERRORS, series.availability, self._refusals_unseen())
         failures = [outcome.value for outcome in Entry.failures]
         events = series.requests.where(outcome=[*failures, Outcome.SUCCESS.value])
         counts = self._counts(events.where(outcome=failures), events)
         doubt = self._stream_ends_unseen() or self._refusals_unseen()
-        return Shares(ERRORS, *counts, series.budget(AVAILABILITY), doubt)
+        return Shares(ERRORS, *counts, series.budget(series.availability), doubt)
 
     def _stream_ends_unseen(self) -> str:
         served_as = self.canary.of(self.series.of_model(models.MODEL_INFO))
@@ -110,7 +110,7 @@ class Comparison:
 
     def _refusals_unseen(self) -> str:
         series, canary = self.series, self.canary
-        sources = canary.of(series.now(exported.SLO_SOURCE)).where(slo=AVAILABILITY)
+        sources = canary.of(series.now(exported.SLO_SOURCE)).where(slo=series.availability)
         if sources.names("accuracy") == [Accuracy.EXACT.value]:
             return ""
         depths, since = series.of_model(models.QUEUE_DEPTH), slice(self.start, None)
