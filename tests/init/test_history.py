@@ -90,6 +90,19 @@ def test_a_namespace_or_a_cluster_narrows_the_draft(flags):
     assert targets(entries(drafted(*flags, "--cluster=eu"))["search/bert"])["availability"] == 0.999
 
 
+def test_summaries_seen_only_between_two_minutes_are_not_asked_for():
+    past = Past(scrape=10)
+    ours = {"namespace": "search", "model": "bert", "pod": "a"}
+    past.gauge(exported.MODEL_UP, [1] * 12, **ours)
+    past.gauge(
+        exported.REQUEST_DURATION_QUANTILE, [None] * 7 + [0.04] * 2, version=1, percentile="99", **ours
+    )
+    with past.served() as server:
+        text = drafted(f"--prometheus={server.url}", "--since=2025-03-01", "--until=2025-03-01T00:02:00Z")
+    assert "search/bert" in entries(text)
+    assert "only a mean" not in prose(text)
+
+
 def test_an_empty_answer_is_no_draft(flags):
     result = run("init", *flags, "--namespace=nowhere")
     assert (result.exit_code, result.stdout) == (2, "")

@@ -131,7 +131,8 @@ def _add_obstacles(history: History, found: dict[Model, Observed]) -> None:
     def having(metric: object) -> set[Model]:
         return set(_by_model(history, f"group by {_MODEL} (last_over_time({_of(history, metric)}[{DAY}s]))"))
 
-    vllm, summarised = having(nv.VLLM_PROMPT_TOKENS), having(nv.SUMMARY_COUNT)
+    vllm = having(nv.VLLM_PROMPT_TOKENS)
+    summarised = having(nv.SUMMARY_COUNT) | having(exported.REQUEST_DURATION_QUANTILE)
     for model, observed in found.items():
         details = history.catalogue.within(model, models.MODEL_INFO)
         observed.serving = Serving.of(details[-1] if details else {}, None)
