@@ -71,7 +71,7 @@ def test_passing_failures_are_retried_and_refusals_are_not(stand_in):
         quick(stand_in).query("up")
     assert len(stand_in.requests) == 4
     stand_in.answers = [(502, "<h1>Bad\x1b[2J gateway</h1>")]
-    with pytest.raises(PrometheusError, match=r"502: <h1>Bad \[2J gateway"):
+    with pytest.raises(PrometheusError, match=r"502: Bad \[2J gateway"):
         quick(stand_in).query("up")
     assert len(stand_in.requests) == 7
 
@@ -89,11 +89,15 @@ def test_a_remark_on_style_is_no_warning(stand_in):
     assert quick(stand_in).query("rate(x[1m])") == []
 
 
-@pytest.mark.parametrize("answer", [(200, "<html>Sign in</html>"), (200, {"ok": 1}), (302, ""), (404, "no")])
+@pytest.mark.parametrize(
+    "answer",
+    [(200, "<html>Sign in</html>"), (501, "<!DOCTYPE HTML>"), (200, {"ok": 1}), (302, ""), (404, "no")],
+)
 def test_another_program_is_named_as_such_and_no_redirect_is_followed(stand_in, answer):
     stand_in.answers = [answer]
-    with pytest.raises(PrometheusError, match="path prefix"):
+    with pytest.raises(PrometheusError, match="path prefix") as raised:
         quick(stand_in).query("up")
+    assert "<" not in str(raised.value)
     assert len(stand_in.requests) == 1
 
 
@@ -105,9 +109,9 @@ def test_silence_and_absence_name_their_cause(stand_in):
         Prometheus(Connection(f"http://127.0.0.1:{free_port()}", pauses=())).query("up")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_token_tenant_and_prefix_are_sent_and_an_echo_is_blanked(stand_in, spec, tmp_path, encoding):
-    (tmp_path / "token").write_text(f"{SECRET}\r\n", encoding=encoding)
+@pytest.mark.parametrize(("encoding", "scheme"), [("utf-8", "Bearer "), ("utf-8-sig", ""), ("utf-16", "")])
+def test_token_tenant_and_prefix_are_sent_and_an_echo_is_blanked(stand_in, spec, tmp_path, encoding, scheme):
+    (tmp_path / "token").write_text(f"{scheme}{SECRET}\r\n", encoding=encoding)
     stand_in.answers = [(401, f"bad token Bearer {SECRET}")]
     flags = ["--prometheus-token-file", tmp_path / "token", "--prometheus-tenant", "team-a"]
     result = run("backtest", spec, "--prometheus", f"{stand_in.url}/mimir/prometheus/api/v1/", *flags)

@@ -53,11 +53,11 @@ def test_a_rotated_header_is_sent_and_a_bad_one_is_not_quoted(tmp_path):
     file = tmp_path / "header"
     access = Access(file)
     with Server(lambda handler: handler.send(handler.headers["X-Key"].encode())) as server:
-        for secret in ("one", "two: 2"):
-            file.write_bytes(f"\ufeffX-Key: {secret}\r\n".encode())
+        for secret, encoding in (("one", "utf-8"), ("two: 2", "utf-16-le")):
+            file.write_bytes(f"\ufeffX-Key: {secret}\r\n".encode(encoding))
             assert access.get(server.url, 30) == secret.encode()
     file.write_text("hunter2")
-    with pytest.raises(FetchError) as raised:
+    with pytest.raises(FetchError, match=f"a header in {file} is not") as raised:
         access.headers()
     assert "hunter2" not in str(raised.value)
 

@@ -3,6 +3,7 @@
 An answer is whole or it is an error. An empty one is returned, and the caller must call it unknown.
 """
 
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ _TAKES_A_FORM = ("query", "query_range", "series")
 _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
 # Prometheus 2 gives its remarks on a query's style as warnings.
 _HARMLESS = "PromQL info:"
+_TAG = re.compile("<[^<>]*>")  # in the error page of a proxy, or of another program
 
 
 class PrometheusError(UserError):
@@ -141,7 +143,8 @@ class Prometheus:
                 raise self._refusal(status, answer.error)
             data = msgspec.json.decode(answer.data, type=shape)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise self._refusal(status, body.decode(errors="replace")) from None
+            text = body.decode(errors="replace")
+            raise self._refusal(status, _TAG.sub(" ", text) if text.startswith("<") else text) from None
         warnings = [warning for warning in answer.warnings or () if not warning.startswith(_HARMLESS)]
         if warnings or answer.partial:
             cause = self._quoted("; ".join(warnings) or "it is marked as partial")
@@ -202,7 +205,7 @@ class Prometheus:
     def _refusal(self, status: int, detail: str) -> PrometheusError:
         if status in (401, 403):
             remedy = "Check --prometheus-token-file, or --prometheus-user, and --prometheus-tenant."
-        elif status in (200, 404, 405) or status // 100 == 3:
+        elif status in (200, 404, 405, 501) or status // 100 == 3:
             remedy = "Is that Prometheus's API? Give the URL with its path prefix, such as /prometheus."
         else:
             remedy = ""

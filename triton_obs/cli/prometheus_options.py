@@ -17,6 +17,7 @@ import click
 from triton_obs.analysis.prometheus import Connection, Prometheus
 from triton_obs.analysis.scope import Scope
 from triton_obs.errors import UserError
+from triton_obs.spec.files import small_text
 from triton_obs.spec.model import HOUR
 from triton_obs.spec.units import parse_duration
 from triton_obs.triton.api import checked_url
@@ -140,6 +141,7 @@ def _connection(
     timeout: str,
 ) -> Connection:
     token, password = _secret(token_file, TOKEN_VARIABLE), _secret(password_file, PASSWORD_VARIABLE)
+    token = token.removeprefix("Bearer ").strip()  # as copied from a header
     if token and user:
         raise UserError("Prometheus has both a token and a user. Give one of them.")
     if bool(user) != bool(password) and not token:
@@ -167,11 +169,10 @@ def _secret(file: Path | None, variable: str) -> str:
     if file is None:
         return os.environ.get(variable, "").strip()
     try:
-        content = file.read_bytes()
+        secret = small_text(file).strip()
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}.") from None
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    if secret := content.decode(encoding, "replace").strip():
+    if secret:
         return secret
     raise UserError(f"{file} is empty. It should hold the secret and nothing else.")
 

@@ -89,6 +89,12 @@ def _decode(data: bytes, file: str, report: Report) -> str | None:
     return data.decode("cp1252", errors="replace")
 
 
+def small_text(path: Path) -> str:
+    """A token, a password or a few headers, however an editor saved them. Raises OSError."""
+    data = path.read_bytes()
+    return data.decode(_encoding(data) or "utf-8", "replace").removeprefix("\ufeff")
+
+
 def _encoding(data: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if data.startswith(mark):

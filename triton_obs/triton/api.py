@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from triton_obs.errors import UserError
+from triton_obs.spec.files import small_text
 from triton_obs.triton.fetch import FetchError, fetch, shown
 from triton_obs.triton.messages import (
     IndexRow,
@@ -37,14 +38,15 @@ class Access:
 
     def headers(self) -> dict[str, str]:
         try:
-            from_file = self.header_file.read_text("utf-8-sig", "replace") if self.header_file else ""
+            from_file = small_text(self.header_file) if self.header_file else ""
         except OSError as error:
             raise FetchError("denied", f"cannot read {self.header_file}: {error.strerror}") from error
         headers = {}
         for line in filter(None, map(str.strip, f"{self.header}\n{from_file}".splitlines())):
             match = _HEADER.fullmatch(line)
             if match is None:
-                raise FetchError("denied", "a header for Triton is not of the form `Name: value`")
+                place = self.header_file if line in from_file else "the environment"
+                raise FetchError("denied", f"a header in {place} is not of the form `Name: value`")
             headers[match[1]] = match[2]
         return headers
 
