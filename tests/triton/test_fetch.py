@@ -1,4 +1,7 @@
+import gc
 import gzip
+import http.client
+import tracemalloc
 
 import pytest
 
@@ -43,6 +46,40 @@ def test_a_bad_answer_has_a_cause_and_is_asked_for_once(answer, cause):
 def test_the_timeout_is_for_the_whole_exchange(answer):
     with Server(answer) as server:
         assert cause_of_failure(server.url, timeout=0.05) == "timeout"
+
+
+@pytest.mark.parametrize(("answer", "timeout"), [(hang, 0.05), (drip, 0.05), (endless, 30)])
+def test_a_failed_fetch_closes_its_response(answer, timeout, monkeypatch):
+    """Python 3.13 prints a traceback when it collects one that is still open."""
+    responses = []
+
+    class Watched(http.client.HTTPResponse):
+        def begin(self):
+            responses.append(self)
+            super().begin()
+
+    monkeypatch.setattr(http.client, "HTTPResponse", Watched)
+    with Server(answer) as server:
+        cause_of_failure(server.url, timeout)
+    assert [response for response in responses if not response.closed] == []
+
+
+def test_a_refused_body_is_freed_without_waiting_for_the_collector():
+    limit, cause = 8 << 20, None
+    with Server(endless) as server:
+        gc.disable()
+        tracemalloc.start()
+        try:
+            try:
+                fetch(server.url, timeout=30, max_bytes=limit)
+            except FetchError as error:
+                cause = error.cause
+            held, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert cause == "too_large"
+    assert held < limit / 2
 
 
 def test_a_closed_port_is_refused():

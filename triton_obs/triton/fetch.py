@@ -84,22 +84,25 @@ def _exchange(
     target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
     try:
         connection.request("GET" if body is None else "POST", target, body, dict(headers))
-        response = http.client.HTTPResponse(cast(socket.socket, _Reader(connection.sock, deadline)))
-        response.begin()
-        return response.status, _read_body(response, shown(url), max_bytes)
+        with http.client.HTTPResponse(cast(socket.socket, _Reader(connection.sock, deadline))) as response:
+            response.begin()
+            return response.status, _read_body(response, shown(url), max_bytes)
     finally:
         connection.close()
 
 
 def _read_body(response: http.client.HTTPResponse, name: str, max_bytes: int) -> bytes:
-    too_large = FetchError("too_large", f"{name} sent more than {max_bytes} bytes", response.status)
+    # An error kept in a local would form a cycle with this frame, and keep the refused body in memory.
+    def too_large() -> FetchError:
+        return FetchError("too_large", f"{name} sent more than {max_bytes} bytes", response.status)
+
     if (response.length or 0) > max_bytes:
-        raise too_large
+        raise too_large()
     chunks, size = [], 0
     while chunk := response.read(_CHUNK_BYTES):
         size += len(chunk)
         if size > max_bytes:
-            raise too_large
+            raise too_large()
         chunks.append(chunk)
     if response.length:
         raise FetchError("invalid", f"{name} stopped {response.length} bytes short", response.status)
@@ -108,7 +111,7 @@ def _read_body(response: http.client.HTTPResponse, name: str, max_bytes: int) ->
         inflater = zlib.decompressobj(wbits=31)
         body = inflater.decompress(body, max_bytes + 1)
         if len(body) > max_bytes:
-            raise too_large
+            raise too_large()
         if not inflater.eof:
             raise FetchError("invalid", f"{name} sent a truncated gzip stream", response.status)
     return body
