@@ -11,12 +11,14 @@ from triton_obs.analysis.prometheus import Floats, Labels, Prometheus
 from triton_obs.analysis.scope import Model, Scope, one_of
 from triton_obs.bundle.promql import select
 from triton_obs.series import exported, recorded
+from triton_obs.series.labels import ModelState
 from triton_obs.series.metric import Metric
 from triton_obs.spec.model import MINUTE
 
 ALWAYS = slice(None)
 NOW = slice(-1, None)
 AVAILABILITY = "availability"
+UNLOADED = [ModelState.UNLOADED.value]  # as the states of all a model's versions
 
 _STALE_AFTER = 3 * MINUTE
 # For where the rules are not loaded, or the model has no such objective.
@@ -132,16 +134,22 @@ class ModelSeries:
         return self.grid.gauge(select(name, **self.model.labels()), keep)
 
     @cached_property
+    def _budget_lines(self) -> Lines:
+        return self.recorded(recorded.BUDGET, "slo", "kind", "scale_to_zero").seen(ALWAYS)
+
+    @cached_property
     def budgets(self) -> dict[str, float]:
         """The share of bad events that each SLO allows. Empty where the rules are not loaded."""
-        lines = self.recorded(recorded.BUDGET, "slo").seen(ALWAYS)
-        return {labels["slo"]: float(values[~np.isnan(values)][-1]) for labels, values in lines}
+        budgets = {}
+        for slo in self._budget_lines.names("slo"):
+            highest = np.fmax.reduce([values for _, values in self._budget_lines.where(slo=slo)])
+            budgets[slo] = float(highest[~np.isnan(highest)][-1])
+        return budgets
 
     @cached_property
     def _objectives(self) -> list[Labels]:
         """The latest first, since an edit of the spec may have renamed one."""
-        lines = self.recorded(recorded.BUDGET, "slo", "kind", "scale_to_zero").seen(ALWAYS)
-        by_age = sorted(lines, key=lambda line: -np.flatnonzero(~np.isnan(line[1]))[-1])
+        by_age = sorted(self._budget_lines, key=lambda line: -np.flatnonzero(~np.isnan(line[1]))[-1])
         return [labels for labels, _ in by_age]
 
     @cached_property
@@ -175,6 +183,25 @@ class ModelSeries:
     @cached_property
     def serving(self) -> list[str]:
         return self.now(exported.MODEL_UP).positive(NOW).names("pod")
+
+    @cached_property
+    def silent(self) -> set[str]:
+        """The pods whose Triton does not answer, or has left."""
+        servers = self.of_pods(exported.SERVER_UP).seen(NOW)
+        return set(servers.names("pod")) - set(servers.positive(NOW).names("pod"))
+
+    @cached_property
+    def dropped(self) -> list[str]:
+        """The pods that answer, and whose exporter has stopped listing the model since it was unloaded."""
+        states = self.of_model(exported.MODEL_STATE)
+        pods = []
+        for pod in self.of_pods(exported.SERVER_UP).positive(NOW).names("pod"):
+            own = states.where(pod=pod)
+            seen = np.flatnonzero(own.observed())
+            last = own.seen(slice(seen[-1], None)).names("state") if len(seen) else []
+            if last == UNLOADED and not own.seen(NOW):
+                pods.append(pod)
+        return pods
 
     @property
     def requests(self) -> Lines:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from triton_obs.analysis.diagnose import gpus, serving
+from triton_obs.analysis.diagnose import gpus
 from triton_obs.analysis.diagnose.findings import Gap
 from triton_obs.analysis.diagnose.incident import Incident
 from triton_obs.analysis.diagnose.ratios import ENOUGH
@@ -38,7 +38,7 @@ def gaps(incident: Incident) -> Iterator[Gap]:
         )
         return
     if not series.reporting:
-        if serving.dropped(incident):
+        if series.dropped:
             return
         seen = np.flatnonzero(series.of_model(exported.MODEL_UP).observed())
         since = (

@@ -9,7 +9,7 @@ import numpy as np
 from triton_obs.analysis.diagnose.findings import Cause, Finding
 from triton_obs.analysis.diagnose.incident import ERRORS, Incident
 from triton_obs.analysis.prometheus import Labels
-from triton_obs.analysis.replicas import ALWAYS, NOW
+from triton_obs.analysis.replicas import ALWAYS, NOW, UNLOADED
 from triton_obs.analysis.wording import listed, moment
 from triton_obs.bundle.promql import select
 from triton_obs.series import exported, kubernetes, models, recorded
@@ -26,7 +26,6 @@ _LOAD_REMEDIES = {
 }
 _ROLL_BACK = "Roll back to the last version that loaded."
 _UNCOUNTED = "Triton counts none of the requests that it refuses for this."
-_UNLOADED = [ModelState.UNLOADED.value]  # as the states of all a model's versions
 _STALL = 2 * MINUTE
 
 
@@ -41,7 +40,7 @@ def findings(incident: Incident) -> Iterator[Finding]:
 
 def _down(incident: Incident) -> Iterator[Finding]:
     series = incident.series
-    down = sorted(_silent(incident).intersection(series.reporting))
+    down = sorted(series.silent.intersection(series.reporting))
     # A pod that has left is no longer polled, and beside others that are there it is only a rollout.
     polled = series.of_pods(exported.LAST_POLL).where(pod=series.reporting).seen(NOW)
     if series.serving or polled:
@@ -55,35 +54,13 @@ def _down(incident: Incident) -> Iterator[Finding]:
             {"pod": down[0]},
             secondary=bool(series.serving),
         )
-    elif (
-        not series.reporting and not dropped(incident) and series.recorded(recorded.MODEL_DOWN).positive(NOW)
-    ):
+    elif not series.reporting and not series.dropped and series.recorded(recorded.MODEL_DOWN).positive(NOW):
         yield Finding(
             Cause.TRITON_DOWN,
             "The pods that served the model are gone or not ready.",
             [f"It last ran on {listed(series.pods)}.", *_terminations(incident, series.pods)],
             "Look at the workload: scaled to zero, deleted, evicted, or pending for want of a GPU.",
         )
-
-
-def _silent(incident: Incident) -> set[str]:
-    """The pods whose Triton does not answer, or has left."""
-    servers = incident.series.of_pods(exported.SERVER_UP).seen(NOW)
-    return set(servers.names("pod")) - set(servers.positive(NOW).names("pod"))
-
-
-def dropped(incident: Incident) -> list[str]:
-    """The pods that answer, and whose exporter has stopped listing the model since it was unloaded."""
-    series = incident.series
-    states = series.of_model(exported.MODEL_STATE)
-    pods = []
-    for pod in series.of_pods(exported.SERVER_UP).positive(NOW).names("pod"):
-        own = states.where(pod=pod)
-        seen = np.flatnonzero(own.observed())
-        last = own.seen(slice(seen[-1], None)).names("state") if len(seen) else []
-        if last == _UNLOADED and not own.seen(NOW):
-            pods.append(pod)
-    return pods
 
 
 def _terminations(incident: Incident, pods: list[str]) -> list[str]:
@@ -112,7 +89,7 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
         )
     if series.serving or failures:
         return
-    states = series.now(exported.MODEL_STATE).where(pod=set(series.reporting) - _silent(incident))
+    states = series.now(exported.MODEL_STATE).where(pod=set(series.reporting) - series.silent)
     if loading := states.where(state=ModelState.LOADING.value).names("pod"):
         yield Finding(
             Cause.MODEL_LOADING,
@@ -123,7 +100,7 @@ def _not_loaded(incident: Incident) -> Iterator[Finding]:
         )
     elif series.scales_to_zero:
         return
-    elif states.names("state") == _UNLOADED or (not states and dropped(incident)):
+    elif states.names("state") == UNLOADED or (not states and series.dropped):
         served = np.flatnonzero(series.of_model(exported.MODEL_UP).summed())
         since = [f"It last served at {moment(series.grid.time(served[-1]))}."] if len(served) else []
         yield Finding(
@@ -139,8 +116,8 @@ def _unloaded_on(incident: Incident) -> Iterator[Finding]:
     series = incident.series
     up = series.of_model(exported.MODEL_UP)
     states = series.now(exported.MODEL_STATE)
-    unloaded = {pod for pod in series.reporting if states.where(pod=pod).names("state") == _UNLOADED}
-    lost = up.where(pod=unloaded.union(dropped(incident)) - _silent(incident)).positive(ALWAYS)
+    unloaded = {pod for pod in series.reporting if states.where(pod=pod).names("state") == UNLOADED}
+    lost = up.where(pod=unloaded.union(series.dropped) - series.silent).positive(ALWAYS)
     if not series.serving or not lost:
         return
     counts, last = up.summed(), int(np.flatnonzero(lost.summed())[-1])
