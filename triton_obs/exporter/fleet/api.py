@@ -9,6 +9,7 @@ import msgspec
 
 from triton_obs.errors import UserError
 from triton_obs.exporter.fleet.pods import KubePod, PodList
+from triton_obs.spec.files import small_text
 from triton_obs.triton.fetch import FetchError, fetch
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -44,7 +45,7 @@ class KubeApi:
     def _token(self) -> str:
         file = self.credentials / "token"
         try:
-            return file.read_text("utf-8-sig", "replace").strip()
+            return small_text(file).strip()
         except OSError as error:
             raise FetchError("denied", f"cannot read {file} ({error.strerror})") from error
 
