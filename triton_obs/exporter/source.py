@@ -44,8 +44,7 @@ class Source(Generic[Value]):
         try:
             return self._read(timeout), None, time.monotonic() - started
         except FetchError as error:
-            # A copy without the traceback, whose frames would keep a huge body alive.
-            failure = FetchError(error.cause, str(error), error.status)
+            failure = error.detached()
         except Exception as error:
             failure = FetchError("invalid", f"{type(error).__name__}: {error}")
         return None, failure, time.monotonic() - started

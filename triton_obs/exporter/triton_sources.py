@@ -163,7 +163,7 @@ class TritonSources:
             try:
                 answers[key] = self._read_config(*key, timeout - spent)
             except FetchError as error:
-                answers[key], failure = None, error
+                answers[key], failure = None, error.detached()
                 if error.status is None or error.cause == "denied":
                     break  # not this model's fault, so the others would fail alike
         if failure and not any(answers.values()):

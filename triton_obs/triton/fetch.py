@@ -29,6 +29,10 @@ class FetchError(Exception):
         self.cause = cause
         self.status = status  # the HTTP status, where one came
 
+    def detached(self) -> "FetchError":
+        """A copy to keep: without the traceback, whose frames would keep a huge body alive."""
+        return FetchError(self.cause, str(self), self.status)
+
 
 def shown(url: str) -> str:
     """A URL for a message or a log: without its query, which may hold a token."""

@@ -1,0 +1,30 @@
+import gc
+import tracemalloc
+
+from tests.exporter.stand_in import Server, endless
+from triton_obs.exporter.settings import Target, Timing
+from triton_obs.exporter.triton_sources import TritonSources
+from triton_obs.triton.api import Access
+from triton_obs.triton.fetch import MAX_BODY_BYTES
+
+
+def endless_config(handler):
+    return endless(handler) if handler.path.endswith("/config") else handler.send(b"{}")
+
+
+def test_a_refused_configuration_is_freed_without_waiting_for_the_collector():
+    with Server(endless_config) as server:
+        sources = TritonSources(
+            Target(server.url, server.url, "", "a"), Timing(15, 0), Access(), tracing=False
+        )
+        sources.poll([])
+        gc.disable()
+        tracemalloc.start()
+        try:
+            sources.follow_up({("m", "1")}, set(), restarted=False)
+            held, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert [source.cause for source in sources.all if source.name == "config"] == ["too_large"]
+    assert held < MAX_BODY_BYTES / 2
